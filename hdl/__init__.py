@@ -1,0 +1,1 @@
+"""Amaranth components: streams, buses, layers and tensor datapaths."""

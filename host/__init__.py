@@ -1,0 +1,1 @@
+"""The runtime that drives a kernel. It needs only NumPy, and every bundle carries a copy."""
