@@ -1,0 +1,61 @@
+"""What every integer layer is made of: edges, a reference, and circuits to choose from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+Reference = Callable[..., np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """A tensor of integer codes. Channel c means `(code - zero_point) * scales[c]`."""
+
+    shape: tuple[int, int, int]  # height, width, channels
+    bits: int
+    signed: bool
+    zero_point: int
+    scales: np.ndarray
+
+    @property
+    def channels(self) -> int:
+        return self.shape[2]
+
+    @property
+    def pixels(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def low(self) -> int:
+        return -(1 << self.bits - 1) if self.signed else 0
+
+    @property
+    def high(self) -> int:
+        return self.low + (1 << self.bits) - 1
+
+    @property
+    def magnitude(self) -> int:
+        return max(-self.low, self.high)
+
+
+class Layer(ABC):
+    """An integer operation: a frozen dataclass of numbers, arrays and other such dataclasses."""
+
+    @abstractmethod
+    def reference(self, inputs: tuple[Edge, ...], output: Edge) -> Reference:
+        """The function that defines this layer, from a batch `[N, H, W, C]` for each input.
+
+        Codes travel as floats, which hold them exactly and multiply far faster than integers.
+        """
+
+    def macs(self, output: Edge) -> int:
+        """Multiplications by a weight in one image."""
+        return 0
+
+
+def exact_float(magnitude: float) -> type[np.floating]:
+    """The smallest float type that holds every integer up to `magnitude`."""
+    assert magnitude < 2**53
+    return np.float32 if magnitude < 2**24 else np.float64
