@@ -1,0 +1,95 @@
+"""What a board or a simulator supplies to the drivers, and how one is found by name."""
+
+import time
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.metadata import entry_points
+from inspect import signature
+from pathlib import Path
+from pkgutil import iter_modules
+from typing import Any, Protocol
+
+import numpy as np
+
+from . import backends
+from .errors import DeviceError, InputError
+
+ENTRY_POINT_GROUP = "shiftloom.backends"
+
+# The Vitis handshake, which every kernel has at the same place.
+CONTROL, GIE, IER, ISR = 0x00, 0x04, 0x08, 0x0C
+START, DONE, IDLE = 1, 2, 4
+
+
+class DeviceMemoryError(DeviceError):
+    """The device has no room for a buffer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    """Bytes on the device, and the host's own copy of them as a uint8 array."""
+
+    address: int
+    host: np.ndarray
+
+
+class Backend(Protocol):
+    """The primitives under the drivers. A subclass inherits a `wait` that polls."""
+
+    timeout: float = 30.0
+    """Seconds that a launch may take, unless the user says otherwise."""
+
+    counts_cycles: bool = True
+    """Whether the cycle counters are those of real or simulated hardware."""
+
+    def write(self, kernel: str, offset: int, words: list[int]) -> None:
+        """Write consecutive 32-bit registers, from a byte offset."""
+        ...
+
+    def read(self, kernel: str, offset: int, count: int) -> list[int]:
+        """Read consecutive 32-bit registers, after all earlier writes have taken effect."""
+        ...
+
+    def allocate(self, size: int) -> Allocation:
+        """Reserve one or more bytes, or raise `DeviceMemoryError`."""
+        ...
+
+    def free(self, allocation: Allocation) -> None: ...
+
+    def to_device(self, allocation: Allocation) -> None: ...
+
+    def from_device(self, allocation: Allocation) -> None: ...
+
+    def wait(self, kernel: str, timeout: float) -> bool:
+        """Whether the kernel finished within `timeout` seconds. Clears its done bit."""
+        began = time.monotonic()
+        while not self.read(kernel, CONTROL, 1)[0] & DONE:
+            waited = time.monotonic() - began
+            if waited > timeout:
+                return False
+            time.sleep(min(waited / 16, 0.01))  # short runs are seen at once, long ones cost no CPU
+        return True
+
+    def reset(self) -> None:
+        """Stop every kernel and make it idle. Allocations stay valid."""
+        ...
+
+    def close(self) -> None: ...
+
+
+def open_backend(name: str, bundle: Path, **options: Any) -> Backend:
+    """Open a backend that a package has registered, or else a module of `backends`."""
+    registered = entry_points(group=ENTRY_POINT_GROUP)
+    built_in = {module.name for module in iter_modules(backends.__path__)}
+    if name in registered.names:
+        factory = registered[name].load()
+    elif name in built_in:
+        factory = import_module(f".{name}", backends.__name__).open
+    else:
+        known = ", ".join(sorted(registered.names | built_in))
+        raise InputError(f"There is no backend named {name!r}. Choose one of: {known}.")
+    try:
+        signature(factory).bind(bundle, **options)
+    except TypeError as error:
+        raise InputError(f"The options don't suit the {name} backend: {error}.") from None
+    return factory(bundle, **options)
