@@ -1,0 +1,6 @@
+"""`python -m shiftloom`."""
+
+from .cli.main import program
+
+if __name__ == "__main__":
+    raise SystemExit(program())

@@ -1,0 +1,16 @@
+"""Readers for everyday data files. They never unpickle, resize or guess an order."""
+
+from .arrays import read_array
+from .dataset import Dataset, Source, load_dataset, load_scores
+from .images import Layout
+from .numbers import read_numbers
+
+__all__ = [
+    "Dataset",
+    "Layout",
+    "Source",
+    "load_dataset",
+    "load_scores",
+    "read_array",
+    "read_numbers",
+]
