@@ -2,12 +2,10 @@
 
 from .arrays import read_array
 from .dataset import Dataset, Source, load_dataset, load_scores
-from .images import Layout
 from .numbers import read_numbers
 
 __all__ = [
     "Dataset",
-    "Layout",
     "Source",
     "load_dataset",
     "load_scores",

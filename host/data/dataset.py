@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..scaling import ModelInput, Shape
 from .arrays import Contents, read_contents
-from .images import Layout, Shape, arrange, check_finite, layouts_of, settle_type, text_rows
+from .images import check_finite, could_be_images, settle_type, text_images, text_rows
 from .labels import as_labels, could_be_labels
 from .pictures import SUFFIXES, class_numbers, list_pictures, read_pictures
 
@@ -20,7 +21,7 @@ Source = str | PathLike[str] | np.ndarray
 class Dataset:
     """`images` is [N, height, width, channels], and may be a view of a file: work in slices.
 
-    uint8 means 8-bit images, still to be normalized. int8 and floats are the model's own input.
+    uint8 means 8-bit images, still to be normalized. Any other type is the model's own input.
     `total` is the number of images in the source, before any limit.
     """
 
@@ -32,15 +33,15 @@ class Dataset:
 
 def load_dataset(
     inputs: Source,
-    shape: Shape,
+    model: ModelInput,
     *,
     targets: Source | None = None,
     classes: int | None = None,
-    layout: Layout | None = None,
+    layout: str | None = None,
     limit: int | None = None,
     labelled: bool = True,
 ) -> Dataset:
-    """The first `limit` images of `inputs`, for a model that takes (height, width, channels).
+    """The first `limit` images of `inputs`, in the order that `model` takes.
 
     The labels are `targets`, or else those stored with the images, which `labelled=False` skips.
     """
@@ -50,9 +51,9 @@ def load_dataset(
         raise InputError(f"The layout is {layout!r}; it must be nchw or nhwc.")
     own_labels = labelled and targets is None
     if isinstance(inputs, str | PathLike) and _is_pictures(Path(inputs)):
-        found = _from_pictures(Path(inputs), shape, classes, limit, own_labels)
+        found = _from_pictures(Path(inputs), model.shape, classes, limit, own_labels)
     else:
-        found = _from_arrays(_contents(inputs, "inputs"), shape, classes, layout, limit, own_labels)
+        found = _from_arrays(_contents(inputs, "inputs"), model, classes, layout, limit, own_labels)
     if targets is None:
         return found
     labels = _labels(_contents(targets, "targets"), found.total, classes)
@@ -97,18 +98,25 @@ def _labels(contents: Contents, count: int, classes: int | None) -> np.ndarray:
 
 def _from_arrays(
     contents: Contents,
-    shape: Shape,
+    model: ModelInput,
     classes: int | None,
-    layout: Layout | None,
+    layout: str | None,
     limit: int | None,
     labelled: bool,
 ) -> Dataset:
     name = contents.name
-    key = contents.choose("images", [k for k, a in contents.arrays.items() if layouts_of(a, shape)])
+    fitting = [key for key, array in contents.arrays.items() if could_be_images(array, model)]
+    key = contents.choose("images", fitting)
     images = contents.arrays[key]
     if contents.is_text:
-        images, layout = text_rows(images, math.prod(shape), name), layout or "nhwc"
-    images = arrange(images, shape, layout, name)
+        images = text_images(images, model, layout, name)
+    else:
+        try:
+            images = model.arrange(images, layout)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+    if len(images) == 0:
+        raise InputError(f"{name} holds no images. Give at least one.")
     total, labels = len(images), None
     others = {
         other: array
@@ -117,7 +125,8 @@ def _from_arrays(
     }
     if labelled and others:
         labels = _labels(Contents(name, others), total, classes)[:limit]
-    return Dataset(settle_type(images, name, untyped=contents.is_text)[:limit], labels, total)
+    images = settle_type(images, model, name, untyped=contents.is_text)
+    return Dataset(images[:limit], labels, total)
 
 
 def _from_pictures(

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..progress import progress
+from ..scaling import Shape
 from .files import check_size, reading
-from .images import Shape
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 _OTHER_PICTURES = (".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
