@@ -1,11 +1,12 @@
 """AXI4 and AXI4-Lite signatures, seen from the manager, with the specification's signal names."""
 
-from amaranth.lib import wiring
+from amaranth.hdl import Mux, Value
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 ADDRESS_WIDTH = 64
 BUS_WIDTHS = (32, 64, 128, 256, 512, 1024)
-PAGE_BYTES = 4096  # No burst may cross a multiple of this.
 OKAY = 0b00
 SLVERR = 0b10
 INCR = 0b01
@@ -34,6 +35,23 @@ def axi4(bus_width: int) -> wiring.Signature:
         | _channel("ar", Out, **burst)
         | _channel("r", In, id=1, data=bus_width, resp=2, last=1)
     )
+
+
+def burst_layout(bus_width: int) -> data.StructLayout:
+    """A burst: the number of its first bus word, and its words less one."""
+    return data.StructLayout({"word": ADDRESS_WIDTH - exact_log2(bus_width // 8), "len": 8})
+
+
+def beat_layout(width: int) -> data.StructLayout:
+    """A piece of a transfer: the low `count` bytes of `data` are valid, and `last` ends it."""
+    return data.StructLayout({"data": width, "count": range(width // 8 + 1), "last": 1})
+
+
+def shift_bytes(value: Value, count: Value) -> Value:
+    """`value` without its low `count` bytes. Long steps go first, so a short slice costs least."""
+    for bit in reversed(range(len(count))):
+        value = Mux(count[bit], value[8 << bit :], value)
+    return value
 
 
 def _channel(prefix: str, flow: wiring.Flow, **widths: int) -> dict[str, wiring.Member]:
