@@ -17,6 +17,10 @@ from .. import __version__
 from ..host.errors import InputError, ShiftloomError
 
 COMMANDS = (
+    "demo",
+    "generate",
+    "simulate",
+    "run",
     "doctor",
     "cache",
 )

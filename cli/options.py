@@ -3,12 +3,28 @@
 import argparse
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
+
+
+def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The options that the user set, so that each default has one home: the function's."""
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def add_layout(add_argument: Callable[..., object]) -> None:
+    add_argument("--layout", choices=("nchw", "nhwc"), help="if the shape doesn't tell")
+
+
+def whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
 
 
 def positive_int(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
+    if whole_number(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
 
