@@ -54,4 +54,4 @@ def main(args: argparse.Namespace) -> None:
     if args.report:
         from .. import write_report
 
-        write_report(args.bundle, result, args.report)
+        write_report(args.bundle, args.report, result)

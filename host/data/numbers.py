@@ -12,7 +12,8 @@ import numpy as np
 from ..errors import InputError
 from .files import MAX_TEXT_BYTES, check_size, open_plain, reading
 
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*|#[^\n]*", re.DOTALL)
+# A spreadsheet's #N/A or #DIV/0! is a missing value, not a comment.
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*|#(?!N/A|[A-Z/0]+[!?])[^\n]*", re.DOTALL)
 _DECLARATION = re.compile(r"\A[\w\s\[\]*<>,:]*=(?=\s*[{\[])")
 _FLOAT_SUFFIX = re.compile(r"[fF](?<=[\d.][fF])\b")
 _EMPTY_CELL = re.compile(r"[,;|\n][ \"]*[,;|](?=[ \"]*[-+.\d])")
@@ -21,6 +22,7 @@ _OTHER_SEPARATOR = re.compile(r"[;|\t](?<=[\d\"][;|\t])[ \"]*[-+.\d]")
 _TIGHT_COMMA = re.compile(r",(?<=\d,)\d")
 _QUOTED_COMMA = re.compile(r'"[-+]?[\d.]+,\d[\d.eE+-]*"')
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII)
+_HEADER_SAMPLE = 2**16
 _SEPARATORS = str.maketrans(dict.fromkeys(",;|\t{}[]\"'\xa0", " "))
 
 
@@ -63,14 +65,15 @@ def _blank(match: re.Match[str]) -> str:
 
 
 def _split_header(text: str) -> tuple[tuple[str, ...], str]:
-    """Set apart the lines above the first that starts with a number; the last names columns."""
+    """Set apart the lines above the first line of numbers; the last names columns."""
     header, end = (), 0
     for line in re.finditer(r"[^\n]+", text):
-        words = line[0].translate(_SEPARATORS).split()
-        numbered_columns = line[0][0] == "," and words == [str(n) for n in range(len(words))]
+        words = line[0][:_HEADER_SAMPLE].translate(_SEPARATORS).split()
+        numbered_columns = line[0].startswith(",0,1") or line[0] == ",0"
         # A line of numbers whose first is mistyped must not pass for a header.
-        mostly_numbers = 2 * sum(bool(_NUMBER.fullmatch(word)) for word in words) > len(words)
-        if words and not numbered_columns and (mostly_numbers or words[0][0] in "+-.0123456789"):
+        mostly_numbers = 2 * sum(bool(_NUMBER.fullmatch(word)) for word in words) >= len(words) > 0
+        mistyped = len(words) == 1 and words[0][0] in "+-.0123456789"
+        if (mostly_numbers or mistyped) and not numbered_columns:
             break
         if words:
             cells = re.split(r"[,;|\t]", line[0].lower())
@@ -103,12 +106,14 @@ def _parse(path: Path, text: str) -> np.ndarray:
     whole = not any(mark in text for mark in (".", "e", "E", "n", "N", "-0"))
     dtype = np.int64 if whole else np.float64
     try:
-        table = np.loadtxt(io.BytesIO(text.encode()), dtype, ndmin=2)
+        table = np.loadtxt(io.BytesIO(text.encode()), dtype, comments=None, ndmin=2)
         return table if len(table) > 1 else table[0]
     except ValueError:
         pass
     try:
-        return np.loadtxt(io.BytesIO(text.replace(" ", "\n").encode()), dtype, ndmin=2).ravel()
+        return np.loadtxt(
+            io.BytesIO(text.replace(" ", "\n").encode()), dtype, comments=None, ndmin=2
+        ).ravel()
     except ValueError:
         for word in re.finditer(r"[^ \n]+", text):
             if not _NUMBER.fullmatch(word[0]):

@@ -59,5 +59,5 @@ def demo(output: str | PathLike[str] = "build/demo") -> Demo:
     log.info("3/3 Classifying the test images on the simulated kernel")
     result = run(generated.path, FILES / "test.npz")
     result = replace(result, dataset=replace(result.dataset, class_names=CLASSES))
-    write_report(generated.path, result, extras / "run.html")
+    write_report(generated.path, extras / "run.html", result)
     return Demo(generated, simulation, result, extras / "run.html")
