@@ -1,6 +1,7 @@
 """Files of arrays, told apart by their first bytes: .npy, .npz, IDX, CIFAR-10 batches, text."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -14,6 +15,7 @@ from .numbers import read_table
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _CIFAR_RECORD = np.dtype([("label", "u1"), ("planes", "u1", (3, 32, 32))])
+_NUMBERED_COLUMN = re.compile(r"(?:pixel|px|p|x)?_?(\d{1,9})")
 _LABEL_COLUMNS = {"label", "labels", "target", "targets", "class", "y"}
 
 
@@ -119,7 +121,15 @@ def _read_text(path: Path) -> Contents:
     table = read_table(path)
     values, header = table.values, table.header
     named = [column for column, name in enumerate(header) if name in _LABEL_COLUMNS]
-    if len(named) == 1 and len(header) == values.shape[-1] > 1:
+    numbered = [int(match[1]) for name in header if (match := _NUMBERED_COLUMN.fullmatch(name))]
+    if numbered != sorted(numbered):
+        raise InputError(f"The numbered columns of {path} are out of order. Sort them by number.")
+    if named and len(header) > 1:
+        if len(named) > 1 or len(header) != values.shape[-1]:
+            raise InputError(
+                f"{path} needs one column of labels, and a number on every line for each of the "
+                f"{len(header)} names in its header. Correct it."
+            )
         rows = np.atleast_2d(values)
         arrays = {"images": np.delete(rows, named[0], axis=1), "labels": rows[:, named[0]]}
         return Contents(str(path), arrays, is_text=True)

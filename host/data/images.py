@@ -26,7 +26,7 @@ def text_images(values: np.ndarray, model: ModelInput, layout: str | None, name:
 def text_rows(values: np.ndarray, size: int, name: str) -> np.ndarray:
     """Numbers from text as rows of `size`, unless the lines suggest another reading."""
     width = values.shape[-1]
-    if values.ndim == 2 and width in (size + 1, size + 2) and size > 2:
+    if values.ndim == 2 and width - size in (-1, 1, 2) and size > 3:
         raise InputError(
             f"{name} has {width} columns, but {size} are expected. If one holds the labels, "
             "head it `label`; remove any other."

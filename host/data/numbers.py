@@ -76,7 +76,7 @@ def _split_header(text: str) -> tuple[tuple[str, ...], str]:
         if (mostly_numbers or mistyped) and not numbered_columns:
             break
         if words:
-            cells = re.split(r"[,;|\t]", line[0].lower())
+            cells = re.split(r"[,;|\t]", line[0].lower().rstrip(",;|\t "))
             header = tuple(cell.strip(" \"'") for cell in (cells if cells[1:] else words))
         end = line.end()
     return header, "\n" * text.count("\n", 0, end) + text[end:]

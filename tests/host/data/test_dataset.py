@@ -131,6 +131,8 @@ REFUSALS = {
     "one-hot over 4": lambda: [IMAGES, np.eye(4)[LABELS]],
     "not a multiple": lambda: [text("x", ROWS.ravel()[:-1])],
     "61 columns": lambda: [text("x", np.c_[LABELS, ROWS])],
+    "out of order": lambda: [raw("x", b"pixel1,pixel10,pixel2\n1,2,3")],
+    "each of the 62 names": lambda: [text("x", np.c_[LABELS, ROWS], header="label" + ",p" * 61)],
     "may be a header": lambda: [text("x", np.r_[[range(60)], ROWS])],
     "decimal commas": lambda: [raw("x", b"0,5\n" * 60)],
     "3,073-byte": lambda: [raw("x.bin", bytes(3000))],
