@@ -37,6 +37,7 @@ class Status(enum.IntEnum):
     OK = 0
     BUS_ERROR = 1
     BAD_INDEX = 2
+    MISALIGNED = 3
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Register:
     """A value of `bits` bits, or an array of `count` of them.
 
     A value takes whole 32-bit words, the low word first. Surplus bits are ignored on a write
-    and read as zero. `RegisterMap` assigns the offset, in bytes.
+    and read as zero. A `pointer` must be a multiple of `alignment`; the kernel writes to its
+    buffer if it is an `output`. `RegisterMap` assigns the offset, in bytes.
     """
 
     name: str
@@ -53,6 +55,8 @@ class Register:
     signed: bool = False
     count: int = 1
     pointer: bool = False
+    output: bool = False
+    alignment: int = 1
     offset: int = 0
 
     def __post_init__(self) -> None:
@@ -81,9 +85,9 @@ class Register:
         return value if self.count == 1 else data.ArrayLayout(value, self.count)
 
 
-def pointer(name: str, doc: str) -> Register:
+def pointer(name: str, doc: str, *, output: bool = False, alignment: int = 1) -> Register:
     """An argument that holds a byte address on `m_axi_gmem`."""
-    return Register(name, 64, doc, pointer=True)
+    return Register(name, 64, doc, pointer=True, output=output, alignment=alignment)
 
 
 _HANDSHAKE = (
@@ -93,7 +97,7 @@ _HANDSHAKE = (
     Register("isr", 2, "Interrupt status, as `ier`. Writing a 1 toggles a bit."),
 )
 _REPORT = (
-    Register("status", 2, "How the run ended: 0 well, 1 on a bus error, 2 on a bad index."),
+    Register("status", 2, "0 success, 1 bus error, 2 bad index, 3 misaligned pointer."),
     Register("error_position", 48, "After a bad index, its position among the indices."),
     Register("cycles", COUNTER_BITS, "Cycles from start to done."),
     Register("first_result", COUNTER_BITS, "Cycles from start to the first result; 0 if none."),
