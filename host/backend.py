@@ -33,6 +33,16 @@ class Allocation:
     host: np.ndarray
 
 
+@dataclass(frozen=True)
+class Activity:
+    """A layer's cycles: at work, waiting for input, and waiting for its output to be taken."""
+
+    layer: str
+    busy: int
+    starved: int
+    blocked: int
+
+
 class Backend(Protocol):
     """The primitives under the drivers. A subclass inherits a `wait` that polls."""
 
@@ -41,6 +51,12 @@ class Backend(Protocol):
 
     counts_cycles: bool = True
     """Whether the cycle counters are those of real or simulated hardware."""
+
+    independent: bool = False
+    """Whether each opening gives a device of its own, so that several can share a batch."""
+
+    cancelled: bool = False
+    """Set from any thread to make `wait` give up."""
 
     def write(self, kernel: str, offset: int, words: list[int]) -> None:
         """Write consecutive 32-bit registers, from a byte offset."""
@@ -56,16 +72,18 @@ class Backend(Protocol):
 
     def free(self, allocation: Allocation) -> None: ...
 
-    def to_device(self, allocation: Allocation) -> None: ...
+    def to_device(self, allocation: Allocation, start: int, stop: int) -> None:
+        """Migrate the bytes from `start` up to `stop`, of which there is at least one."""
+        ...
 
-    def from_device(self, allocation: Allocation) -> None: ...
+    def from_device(self, allocation: Allocation, start: int, stop: int) -> None: ...
 
     def wait(self, kernel: str, timeout: float) -> bool:
-        """Whether the kernel finished within `timeout` seconds. Clears its done bit."""
+        """Whether the started kernel finished within `timeout` seconds. Clears its done bit."""
         began = time.monotonic()
-        while not self.read(kernel, CONTROL, 1)[0] & DONE:
+        while not is_done(kernel, self.read(kernel, CONTROL, 1)[0]):
             waited = time.monotonic() - began
-            if waited > timeout:
+            if waited > timeout or self.cancelled:
                 return False
             time.sleep(min(waited / 16, 0.01))  # short runs are seen at once, long ones cost no CPU
         return True
@@ -74,7 +92,18 @@ class Backend(Protocol):
         """Stop every kernel and make it idle. Allocations stay valid."""
         ...
 
+    def activity(self, kernel: str) -> tuple[Activity, ...]:
+        """How each layer has spent its cycles so far, if the backend can see inside the kernel."""
+        return ()
+
     def close(self) -> None: ...
+
+
+def is_done(kernel: str, control: int) -> bool:
+    """Read the control register of a kernel that was started."""
+    if control & (START | DONE | IDLE) == IDLE:
+        raise DeviceError(f"Kernel {kernel} was reset before it finished. Launch it again.")
+    return bool(control & DONE)
 
 
 def open_backend(name: str, bundle: Path, **options: Any) -> Backend:

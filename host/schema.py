@@ -27,7 +27,9 @@ def decode(kind: Any, value: Any, where: str) -> Any:
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
         names = [field.name for field in dataclasses.fields(kind)]
         if odd := set(names) ^ set(value):
-            raise ValueError(f"{where}.{min(odd)} is {'unknown' if min(odd) in value else 'missing'}")
+            raise ValueError(
+                f"{where}.{min(odd)} is {'unknown' if min(odd) in value else 'missing'}"
+            )
         return kind(**{n: decode(_hints(kind)[n], value[n], f"{where}.{n}") for n in names})
     if type(value) is kind or (kind is float and type(value) is int):
         return kind(value)

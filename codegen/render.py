@@ -1,0 +1,40 @@
+"""Jinja2 as every template uses it: templates only format, and an unknown name is an error."""
+
+import keyword
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+_C_KEYWORDS = """
+    alignas alignof asm auto bool case catch char const constexpr default delete do double enum
+    explicit export extern false float friend goto inline int long mutable namespace new operator
+    private protected public register restrict short signed sizeof static struct switch template
+    this throw true typedef typename union unsigned using virtual void volatile xor"""
+_RESERVED = {*keyword.kwlist, "self", *_C_KEYWORDS.split()}
+
+
+def render(template: Path, **values: Any) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(template.parent),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(symbol=_symbol, camel=_camel, prose=_prose)
+    return environment.get_template(template.name).render(values)
+
+
+def _symbol(name: str) -> str:
+    """An identifier that Python, C and C++ all accept."""
+    return name + "_" if name in _RESERVED else name
+
+
+def _camel(name: str) -> str:
+    return "".join(part[:1].upper() + part[1:] for part in name.split("_"))
+
+
+def _prose(text: str) -> str:
+    """One line that can't end the docstring or comment that holds it."""
+    return " ".join(text.replace("\\", "/").replace('"', "'").replace("*", "×").split())

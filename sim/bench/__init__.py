@@ -1,0 +1,1 @@
+"""The test bench: Verilog around a bundle's kernels, and the cocotb test that serves it."""
