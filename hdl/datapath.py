@@ -24,6 +24,13 @@ def signed_bits(low: int, high: int) -> int:
     return shape_of(min(low, -1), high).width
 
 
+def column_widths(table: np.ndarray) -> np.ndarray:
+    """The bits that a ROM needs for each column: `shape_of`'s, or none for a constant."""
+    low, high = table.min(axis=0), table.max(axis=0)
+    magnitude_bits = np.searchsorted(1 << np.arange(63), np.maximum(high, ~low), side="right")
+    return np.where(low == high, 0, magnitude_bits + (low < 0))
+
+
 def levels(terms: int) -> int:
     """Stages of a tree that sums so many terms. One that is n stages late counts as 2**n."""
     return max(terms - 1, 0).bit_length()
@@ -95,7 +102,7 @@ class Term:
 
     @property
     def from_lowest(self) -> Value:
-        """`value` less the lowest that its shape holds, which flips the sign bit if there is one."""
+        """`value` less the lowest that its shape holds: any sign bit is flipped."""
         return Cat(self.value[:-1], ~self.value[-1]) if self.low < 0 else self.value
 
     def extended(self, width: int) -> Value:
@@ -216,7 +223,7 @@ class Datapath:
         """A term for each column of `table`, at `stage`. Each valid step takes the next row."""
         lows, highs = table.min(axis=0).tolist(), table.max(axis=0).tolist()
         spans = list(zip(lows, highs, strict=True))
-        widths = [shape_of(low, high).width if low != high else 0 for low, high in spans]
+        widths = column_widths(table).tolist()
         starts = np.cumsum([0, *widths]).tolist()
         word = Const(0, 1)
         if starts[-1]:

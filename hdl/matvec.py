@@ -11,6 +11,7 @@ from .datapath import (
     Datapath,
     Ports,
     Term,
+    column_widths,
     levels,
     product_terms,
     rom_latency,
@@ -91,13 +92,21 @@ class MatVec(Unit):
     def weight_bits(self) -> int:
         return signed_bits(int(self.weights.min()), int(self.weights.max()))
 
-    def compute(self, path: Datapath, inputs: list[Term], step: Step) -> list[Term]:
-        steps, outputs, lanes = self.weights.shape
+    @property
+    def rom_width(self) -> int:
+        return int(column_widths(self._stored).sum())
+
+    @property
+    def _stored(self) -> np.ndarray:
         stored = self.weights.astype(np.int64)
-        if self.packed:
-            stored[:, 1::2] -= stored[:, : outputs & ~1 : 2] < 0  # the lower weight's sign borrows
+        if self.packed:  # a negative lower weight borrows from the upper one
+            stored[:, 1::2] -= stored[:, : stored.shape[1] & ~1 : 2] < 0
+        return stored.reshape(len(stored), -1)
+
+    def compute(self, path: Datapath, inputs: list[Term], step: Step) -> list[Term]:
+        _, outputs, lanes = self.weights.shape
         stage = inputs[0].stage + rom_latency(self.storage) - 1
-        flat = path.constants(stored.reshape(steps, -1), step.valid, stage, self.storage, "weights")
+        flat = path.constants(self._stored, step.valid, stage, self.storage, "weights")
         rows = [flat[start : start + lanes] for start in range(0, len(flat), lanes)]
 
         sums = []

@@ -13,7 +13,8 @@ from .engine import Cadence, Span, Step, Unit, accumulate, add_to
 class Pool(Unit):
     """The exact sum, or the maximum, of the `operands` runs of `lanes` values in each beat.
 
-    With `rounds` > 1 it also pools that many records of `groups` beats into one. A beat a cycle.
+    With `rounds` > 1 it also pools that many records of `groups` beats into one. A beat may hold
+    that much for each of several `pixels`. A beat a cycle.
     """
 
     span: Span
@@ -22,6 +23,7 @@ class Pool(Unit):
     maximum: bool
     groups: int = 1
     rounds: int = 1
+    pixels: int = 1
 
     @property
     def cadence(self) -> Cadence:
@@ -38,15 +40,20 @@ class Pool(Unit):
 
     @property
     def outputs(self) -> ArrayLayout:
-        return ArrayLayout(shape_of(*self.result), self.lanes)
+        return ArrayLayout(shape_of(*self.result), self.pixels * self.lanes)
 
     def compute(self, path: Datapath, inputs: list[Term], step: Step) -> list[Term]:
-        by_lane = [inputs[lane :: self.lanes] for lane in range(self.lanes)]
+        size = self.operands * self.lanes
+        by_lane = [
+            inputs[start + lane : start + size : self.lanes]
+            for start in range(0, len(inputs), size)
+            for lane in range(self.lanes)
+        ]
         pooled = [self._largest(path, ts) if self.maximum else path.total(ts) for ts in by_lane]
         if self.rounds == 1:
             return pooled
         combine, start = (_larger, self.span[0]) if self.maximum else (add_to, 0)
-        spans = [self.result] * self.lanes
+        spans = [self.result] * len(pooled)
         return accumulate(path, pooled, spans, step, self.groups, combine, start)
 
     def _largest(self, path: Datapath, terms: list[Term]) -> Term:

@@ -90,16 +90,16 @@ class Narrow(_Replay):
 
 
 class Repeat(_Replay):
-    """Gives each beat `times` times, at a beat a cycle. Latency 1."""
+    """Gives each beat `times` times, with `abreast` copies side by side. Latency 1."""
 
-    def __init__(self, shape: ShapeLike, times: int) -> None:
-        self._times = times
-        super().__init__(shape, shape)
+    def __init__(self, layout: ArrayLayout, times: int, abreast: int = 1) -> None:
+        self._times, self._abreast = times, abreast
+        super().__init__(layout, ArrayLayout(layout.elem_shape, layout.length * abreast))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         copy = Counter(m, self._times, moves(self.o), "copy")
-        m.d.comb += self.o.payload.eq(self._hold(m, copy.last))
+        m.d.comb += self.o.payload.eq(self._hold(m, copy.last).replicate(self._abreast))
         return m
 
 

@@ -1,10 +1,14 @@
 """What every integer layer is made of: edges, a reference, and circuits to choose from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from amaranth.hdl import Shape
+
+from ..circuit.chain import Chain, Target, stream_of
+from ..circuit.stage import Stream
 
 Reference = Callable[..., np.ndarray]
 
@@ -39,6 +43,18 @@ class Edge:
     def magnitude(self) -> int:
         return max(-self.low, self.high)
 
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.low, self.high
+
+    @property
+    def element(self) -> Shape:
+        return Shape(self.bits, self.signed)
+
+    def stream(self, target: Target) -> Stream:
+        """How this edge travels between layers."""
+        return stream_of(self.element, self.shape, target.cycles)
+
 
 class Layer(ABC):
     """An integer operation: a frozen dataclass of numbers, arrays and other such dataclasses."""
@@ -48,6 +64,13 @@ class Layer(ABC):
         """The function that defines this layer, from a batch `[N, H, W, C]` for each input.
 
         Codes travel as floats, which hold them exactly and multiply far faster than integers.
+        """
+
+    @abstractmethod
+    def circuits(self, inputs: tuple[Edge, ...], output: Edge, target: Target) -> Iterator[Chain]:
+        """Ways to build this layer, from each input's `stream(target)`.
+
+        The planner drops those that are too slow, and converts the one it picks to the output's.
         """
 
     def macs(self, output: Edge) -> int:

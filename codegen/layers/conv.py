@@ -1,10 +1,13 @@
 """Convolutions and dense layers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..circuit.chain import Chain, Target
 from .base import Edge, Layer, Reference, exact_float
+from .folding import ConvCircuits
 from .geometry import Geometry
 from .requant import Requant
 
@@ -50,3 +53,10 @@ class Conv(Layer):
             return requantize((rows @ matrices).transpose(1, 0, 2).reshape(-1, *output.shape))
 
         return depthwise if fan_in == 1 and self.groups > 1 else dense
+
+    def circuits(self, inputs: tuple[Edge, ...], output: Edge, target: Target) -> Iterator[Chain]:
+        weights = self.weights.astype(np.int64)
+        site = ConvCircuits(
+            weights, self.geometry, self.groups, self.requant, inputs[0], output, target
+        )
+        return site.all()

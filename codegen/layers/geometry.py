@@ -1,8 +1,13 @@
 """Where a sliding window goes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+
+from ..circuit.chain import Chain, Target
+from ..circuit.slide import slide
+from .base import Edge
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,12 @@ class Geometry:
         """What each tap sees of a batch `[N, H, W, C]`, with `fill` outside the image."""
         size = self.output_size(*batch.shape[1:3])
         return [sample(batch, tap, self.stride, size, fill) for tap in self.taps]
+
+    def windows(self, chain: Chain, source: Edge, fill: int, target: Target) -> Iterator[Chain]:
+        """Ways to make these windows from a chain that carries `source`."""
+        offsets = np.repeat(np.array(self.taps)[:, None], source.channels, axis=1)
+        image = source.shape[:2]
+        return slide(chain, target, image, offsets, self.stride, self.output_size(*image), fill)
 
 
 def overlap(offset: int, stride: int, outputs: int, inputs: int) -> tuple[slice, slice]:

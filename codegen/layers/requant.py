@@ -1,10 +1,16 @@
 """Requantization, the one place where a value is rounded."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...hdl.datapath import Ports, pieces, signed_bits, signed_digits
+from ...hdl.engine import Span, Unit
+from ...hdl.requantize import Method, Requantizer
+from ..circuit.chain import Chain, Target
+from ..circuit.parts import Family, Parts, adders, counter
+from ..circuit.stage import Stream
 from .base import Edge, Reference, exact_float
 
 
@@ -56,6 +62,55 @@ class Requant:
 
         return requantize
 
+    def plus(self, constant: np.ndarray) -> "Requant":
+        """The same rule for a first operand that arrives `constant` too small."""
+        return replace(self, offset=self.offset + self.multipliers[0].astype(np.int64) * constant)
+
+    def units(
+        self, stream: Stream, bits: int, output: Edge, target: Target
+    ) -> Iterator[tuple[Requantizer, Parts]]:
+        """Ways to requantize operands of `bits` signed bits, each of which arrives as `stream`."""
+        arrays = (*self.multipliers, self.offset)
+        shape = (
+            output.shape
+            if any(a.size > a.shape[-1] for a in map(np.atleast_1d, arrays))
+            else (1, 1, output.channels)
+        )
+        table = np.stack([np.broadcast_to(array, shape) for array in arrays]).astype(np.int64)
+        table = stream.tile(table.reshape(len(arrays), -1, output.channels))
+        rounding = self.shift, self.zero_point, self.low, self.high
+        for ports in target.multipliers:
+            unit = Requantizer(table[:-1], table[-1], *rounding, output.element, bits, ports)
+            parts = _parts(unit, target.family)
+            yield unit, parts
+            if not parts.dsp:
+                return
+
+    def after(
+        self,
+        chain: Chain,
+        unit: Unit,
+        parts: Parts,
+        spans: Sequence[Span],
+        result: Span,
+        output: Edge,
+        target: Target,
+        role: str,
+    ) -> Iterator[Chain]:
+        """Ways to requantize what `unit` makes of the chain, whose values lie in `result`.
+
+        Where the unit gives its results in bursts, an engine of fewer lanes can follow it.
+        """
+        size, bits = (output.pixels, output.channels), signed_bits(*result)
+        alone = chain.through([unit], parts, spans, *size, role)
+        for requantizer, more in self.units(alone.stream, bits, output, target):
+            yield chain.through([unit, requantizer], parts + more, spans, *size, role)
+        lanes = output.stream(target).lanes
+        if lanes < alone.stream.lanes:
+            narrow = alone.to(lanes)
+            for requantizer, more in self.units(narrow.stream, bits, output, target):
+                yield narrow.through([requantizer], more, [result] * lanes, *size, "requantize")
+
     def _in_python_integers(self, *operands: np.ndarray) -> np.ndarray:
         total = self.offset.astype(object)
         for operand, multiplier in zip(operands, self.multipliers, strict=True):
@@ -64,3 +119,30 @@ class Requant:
             odd = (total >> self.shift) & 1
             total = (total + (1 << self.shift - 1) - 1 + odd) >> self.shift
         return np.clip(total + self.zero_point, self.low, self.high).astype(np.float64)
+
+
+def product_parts(bits: int, factor_bits: int, ports: Ports) -> Parts:
+    """A multiplier of signed operands, and the adders that take its terms into a sum."""
+    if ports is None:
+        partial_bits = -(-factor_bits // 2) * (bits + 1)
+        return Parts(mux=2 * partial_bits, ff=partial_bits) + adders(partial_bits + factor_bits)
+    count = pieces(bits, ports[0]) * pieces(factor_bits, ports[1])
+    width = bits + factor_bits
+    return Parts(dsp=count, ff=width) + adders(width + (count - 1) * min(bits, factor_bits))
+
+
+def _parts(unit: Requantizer, family: Family) -> Parts:
+    beats, lanes = unit.offset.shape
+    bits, width = unit.operand_bits, unit.element.width
+    parts = counter(beats) + Parts(control=width + unit.shift / 4, ff=width) * lanes
+    varying_bits = lanes * signed_bits(int(unit.offset.min()), int(unit.offset.max()))
+    for scaling in (scaling for lane in unit.scalings for scaling in lane):
+        varying_bits += scaling.bits if len(scaling.values) > 1 else 0
+        if scaling.method is Method.MULTIPLIER:
+            parts += product_parts(bits, scaling.bits, unit.ports)
+        elif scaling.method is Method.SHIFTER:
+            wide = bits + scaling.bits - 2
+            parts += Parts(mux=bits * (len(scaling.values) - 1), ff=wide) + adders(wide)
+        else:
+            parts += adders(bits * len(signed_digits(scaling.values[0])))
+    return parts + family.rom(varying_bits, beats, "logic")

@@ -1,9 +1,12 @@
 """The shift: each channel moves by its own offset."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..circuit.chain import Chain, Target, few, lane_choices
+from ..circuit.slide import slide
 from .base import Edge, Layer, Reference
 from .geometry import overlap
 
@@ -35,3 +38,18 @@ class Shift(Layer):
             return np.hstack([batch.reshape(len(batch), -1), padding]).take(origins, axis=1)
 
         return shift
+
+    def circuits(self, inputs: tuple[Edge, ...], output: Edge, target: Target) -> Iterator[Chain]:
+        (source,) = inputs
+        stream, sizes = source.stream(target), (source.shape[:2], output.shape[:2])
+        for lanes in few(lane_choices(stream, source.shape[1])):
+            chain = Chain(stream, engine="delay lines").to(lanes)
+            yield from slide(
+                chain,
+                target,
+                sizes[0],
+                self.offsets[None],
+                self.stride,
+                sizes[1],
+                source.zero_point,
+            )

@@ -1,0 +1,1 @@
+"""What layers build their hardware from: chains of stages, and what those cost."""

@@ -1,0 +1,6 @@
+"""The planner: folds each layer to a rate or a device, and sizes every buffer."""
+
+from .device import Device, load_device
+from .plan import Plan, Probe, Row, plan
+
+__all__ = ["Device", "Plan", "Probe", "Row", "load_device", "plan"]

@@ -1,0 +1,135 @@
+"""The cheapest design that meets one rate."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..circuit.chain import Chain, Target, without_junk
+from ..circuit.parts import FAMILIES, Family, Parts, Resources
+from ..circuit.stage import Buffer, Elastic, Stream
+from ..graph import Graph, Node
+from .buffers import buffer_choices, likely_capacity
+from .device import Device
+from .netlist import Cell, Netlist, wire
+from .schedule import schedule
+from .solver import choose
+
+# Without a device, resources are weighed as on a mid-sized UltraScale+, but not limited.
+_NO_DEVICE = Device("none", "xcup", lut=120_000, ff=240_000, dsp=1200, bram=150)
+# What a share of each resource costs. LUTs matter most, as they decide whether a design routes.
+_WEIGHTS = Resources(lut=1, ff=0.2, dsp=0.3, bram=0.3)
+# What an image's time, added to the latency, costs as a share of the LUTs.
+_LATENCY_WEIGHT = 0.04
+# The share of LUTs and flip-flops kept back for the cost model's error.
+_MARGIN = 0.02
+
+
+class TooFastError(Exception):
+    """No circuit of this layer meets the rate."""
+
+    def __init__(self, layer: str) -> None:
+        self.layer = layer
+
+
+@dataclass(frozen=True)
+class Design:
+    circuits: dict[str, Chain]
+    netlist: Netlist
+    buffers: dict[Cell, Buffer]
+    family: Family
+    cycles: int
+    latency: int
+
+    def parts(self, cell: Cell) -> Parts:
+        return cell.stage.parts + (self.buffers[cell].parts if cell in self.buffers else Parts())
+
+    @property
+    def resources(self) -> Resources:
+        """Of the whole kernel."""
+        pipeline = self.family.resources(sum(map(self.parts, self.netlist.cells), Parts()))
+        return Resources(*np.add(pipeline, self.family.shell).tolist())
+
+
+def input_stream(graph: Graph, target: Target) -> Stream:
+    stream = graph.input.stream(target)
+    return replace(stream, lanes=without_junk(stream))
+
+
+def design(graph: Graph, cycles: int, device: Device | None, least_cycles: int) -> Design:
+    """Images come no faster than `least_cycles`. The design may not fit: see its resources."""
+    weighed = device or _NO_DEVICE
+    family = FAMILIES[weighed.family]
+    target = Target(cycles, family, on_device=device is not None)
+    limits = np.array(weighed.limits)
+    rates = np.array(_WEIGHTS) / np.maximum(limits, 1)
+    budget = limits * [1 - _MARGIN, 1 - _MARGIN, 1, 1] - family.shell if device else limits * np.inf
+
+    options = [_options(graph, node, target) for node in graph.nodes]
+    needs = [np.array([_estimate(chain, target) for chain in chains]) for chains in options]
+    prices = [
+        need @ rates + _LATENCY_WEIGHT * np.array([_delay(chain) for chain in chains]) / cycles
+        for need, chains in zip(needs, options, strict=True)
+    ]
+    source = input_stream(graph, target)
+    entry = Chain(source).to(graph.input.stream(target).lanes)
+
+    # Buffers between layers are known only once the circuits are: choose again, leaving room.
+    reserve = np.zeros(len(limits))
+    for _ in range(3):
+        picks = choose(prices, needs, budget - reserve)
+        circuits = {node.name: o[n] for node, o, n in zip(graph.nodes, options, picks, strict=True)}
+        netlist = wire(graph, entry, source, circuits)
+        period = max(least_cycles, *(cell.stage.cycles for cell in netlist.cells))
+        timing = schedule(netlist, period)
+        fixed = family.resources(sum((cell.stage.parts for cell in netlist.cells), Parts()))
+        buffers = _buffers(timing.capacities, family, rates, budget - fixed)
+        result = Design(circuits, netlist, buffers, family, period, timing.latency)
+        used = np.subtract(result.resources, family.shell)
+        planned = sum(need[n] for need, n in zip(needs, picks, strict=True))
+        if (used <= budget).all() or (planned > budget - reserve).any():
+            break
+        reserve = np.maximum(reserve, used - planned)
+    return result
+
+
+def _options(graph: Graph, node: Node, target: Target) -> list[Chain]:
+    # The loss head takes one logit a beat.
+    lanes = 1 if node is graph.nodes[-1] else node.output.stream(target).lanes
+    chains = (
+        c.to(lanes) for c in node.layer.circuits(graph.input_edges(node), node.output, target)
+    )
+    fast = [c for c in chains if all(stage.cycles <= target.cycles for stage in c.every_stage)]
+    if not fast:
+        raise TooFastError(node.name)
+    return fast
+
+
+def _estimate(chain: Chain, target: Target) -> Resources:
+    family, parts = target.family, Parts()
+    for stage in chain.every_stage:
+        parts += stage.parts
+        if isinstance(stage, Elastic):
+            parts += buffer_choices(stage, likely_capacity(stage, target.cycles), family)[0].parts
+    if chain.stages and not isinstance(chain.stages[-1], Elastic):
+        parts += family.fifo(chain.stream.width, 4, "distributed")
+    return family.resources(parts)
+
+
+def _delay(chain: Chain) -> float:
+    """About how long a pixel stays in the circuit."""
+    stages = chain.every_stage
+    slowest = max((stage.cycles for stage in stages if isinstance(stage, Elastic)), default=0)
+    return sum(stage.latency for stage in stages) + slowest / chain.stream.records
+
+
+def _buffers(
+    capacities: dict[Cell, int], family: Family, rates: np.ndarray, budget: np.ndarray
+) -> dict[Cell, Buffer]:
+    options = {
+        cell: buffer_choices(cell.stage, capacity, family)
+        for cell, capacity in capacities.items()
+        if isinstance(cell.stage, Elastic)
+    }
+    needs = [np.array([family.resources(b.parts) for b in choices]) for choices in options.values()]
+    picks = choose([need @ rates for need in needs], needs, budget)
+    return {cell: choices[n] for (cell, choices), n in zip(options.items(), picks, strict=True)}
