@@ -14,6 +14,7 @@ from ..hdl import registers, shell
 from ..host.errors import InputError
 from ..host.manifest import FILE, Classifier, Kernel, Manifest, Register, is_bundle
 from .drivers import driver_files
+from .vendor import vendor_files
 from .verilog import kernel_verilog
 
 
@@ -61,6 +62,7 @@ def write_bundle(
     (bus_width,) = {design.bus_width for design in designs}
     manifest = Manifest(f"shiftloom {__version__}", bus_width, tuple(map(_describe, designs)))
     files = {FILE: manifest.to_json()} | driver_files(manifest) | _runtime_files()
+    files |= vendor_files(manifest)
     for design in designs:
         files |= {f"rtl/{name}": text for name, text in design.rtl.items()}
 

@@ -22,7 +22,7 @@ from .compile import Compiled, compile_model
 from .plan import Plan, plan
 from .report import write_report
 from .rtl import PIPELINE_PATH, classifier_rtl
-from .verilog import check_module_name
+from .verilog_names import check_module_name
 
 MODEL_FILE = "model.npz"
 

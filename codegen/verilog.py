@@ -11,7 +11,7 @@ from amaranth.lib import wiring
 
 from ..hdl.shell import Kernel
 from ..hdl.vendor import VitisKernel
-from ..host.errors import InputError
+from .verilog_names import check_module_name
 
 _SCRIPT = """\
 read_rtlil <<design
@@ -27,6 +27,7 @@ _MODULE = re.compile(r"^module .*?^end$", re.MULTILINE | re.DOTALL)
 _FIELD_WIRE = re.compile(r"(?:^  attribute .*\n)*^  wire width \d+ +(?:signed +)?(\\\S+)\n", re.M)
 _CONNECTION = re.compile(r"^connect (\\\S+) .*\n", re.MULTILINE)
 _UNKNOWN_READ_DATA = re.compile(r"(parameter \\INIT_VALUE \d+')x+")
+_BANNER_OR_EMPTY_WIRE = re.compile(r"\A/\*.*\*/\n+|^  wire \[-1:0\] .*\n", re.MULTILINE)
 _TRIGGER = re.compile(r"\\\$auto\$verilog_backend\S+ ")
 
 
@@ -36,10 +37,6 @@ def to_verilog(component: wiring.Component, name: str) -> str:
     A submodule `a.b` becomes the module `name__a__b`. The top's ports are the members of the
     component's signature, with `clk` and `rst` unless it makes its own clock domain.
     """
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-        raise InputError(
-            f"{name!r} can't name a Verilog module: use a letter, then letters, digits and _"
-        )
     design = _without_field_wires(_with_plain_module_names(_to_rtlil(component, name)))
     # A memory's read register starts at zero, like all others; an X would spread through `0 * x`.
     design = _UNKNOWN_READ_DATA.sub(r"\g<1>0", design)
@@ -48,6 +45,7 @@ def to_verilog(component: wiring.Component, name: str) -> str:
 
 def kernel_verilog(kernel: Kernel, name: str) -> dict[str, str]:
     """File names and texts for `kernel`, as the module `name` with the Vitis ports."""
+    check_module_name(name)
     return {f"{name}.v": to_verilog(VitisKernel(kernel), name)}
 
 
@@ -108,7 +106,7 @@ def _run_yosys(script: str) -> str:
     )
     if yosys.returncode:
         raise RuntimeError(f"Yosys could not write the Verilog:\n{yosys.stderr[-2000:]}")
-    return re.sub(r"\A/\*.*\*/\n+", "", yosys.stdout)
+    return _BANNER_OR_EMPTY_WIRE.sub("", yosys.stdout)
 
 
 def _start_at_time_zero(verilog: str) -> str:
