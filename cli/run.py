@@ -11,6 +11,18 @@ from pathlib import Path
 
 from .options import add_layout, given, output_file, positive_float, positive_int, write_json
 
+_OPTIONS = (
+    "kernel",
+    "reference",
+    "limit",
+    "layout",
+    "backend",
+    "port",
+    "timeout",
+    "jobs",
+    "clock_mhz",
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -27,6 +39,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("device").add_argument
     add("--backend", metavar="NAME", help="verilator (default), icarus, model, serial, pynq, xrt")
     add("--port", help="the board's port, for the serial backend")
+    add(
+        "--option",
+        action="append",
+        default=[],
+        type=_setting,
+        metavar="KEY=VALUE",
+        help="a setting of the backend, such as bitstream=FILE; may be repeated",
+    )
+    add("--timeout", type=positive_float, metavar="SECONDS", help="to wait for one launch")
     add("--jobs", type=positive_int, metavar="N", help="simulator processes to share the inputs")
     add("--clock-mhz", type=positive_float, metavar="F", help="the assumed clock (default: 200)")
 
@@ -41,9 +62,7 @@ def main(args: argparse.Namespace) -> None:
 
     from .. import run
 
-    options = given(
-        args, "kernel", "reference", "limit", "layout", "backend", "port", "jobs", "clock_mhz"
-    )
+    options = dict(args.option) | given(args, *_OPTIONS)
     result = run(args.bundle, args.inputs, args.targets, **options)
     print(result.summary())
     if args.output:
@@ -55,3 +74,11 @@ def main(args: argparse.Namespace) -> None:
         from .. import write_report
 
         write_report(args.bundle, args.report, result)
+    result.check()
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or key in (*_OPTIONS, "bundle", "inputs", "targets"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE for a setting of the backend")
+    return key, value

@@ -8,7 +8,7 @@ examples:
 import argparse
 from pathlib import Path
 
-from .options import given, whole_number
+from .options import add_layout, given, positive_int, whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("bundle", type=Path, metavar="DIR", help="what `generate` wrote")
     add("--simulator", choices=("verilator", "icarus"), help="(default: verilator)")
     add("--inputs", metavar="FILE", help="inputs to use instead of random ones")
+    add("--images", type=positive_int, metavar="N", help="how many inputs to check")
+    add_layout(add)
     add("--seed", type=whole_number, metavar="N", help="of the stalls and inputs (default: 0)")
     add("--waves", action="store_true", help="write the waveforms, and say where")
 
@@ -23,4 +25,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     from .. import simulate
 
-    print(simulate(args.bundle, **given(args, "simulator", "inputs", "seed", "waves")).summary())
+    options = given(args, "simulator", "inputs", "images", "layout", "seed", "waves")
+    print(simulate(args.bundle, **options).summary())

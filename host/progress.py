@@ -1,27 +1,32 @@
 """Progress bars with the time remaining. They show on a terminal only, and only for long work."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib.util import find_spec
+from typing import Any, Protocol
 
 _TICK_SECONDS = 0.5
 
 
-def progress(label: str, total: float | None, unit: str, **options: Any) -> tqdm:
+class Bar(Protocol):
+    def update(self, n: float = 1, /) -> object: ...
+
+
+class _Unseen:
+    def update(self, n: float = 1, /) -> None:
+        pass
+
+
+def progress(label: str, total: float, unit: str, **options: Any) -> AbstractContextManager[Bar]:
     """A bar to use in a `with` block; call its `update(n)` as work completes."""
+    # A board needs only NumPy, so it may have no tqdm.
+    if not (sys.stdout.isatty() and sys.stderr.isatty() and find_spec("tqdm")):
+        return nullcontext(_Unseen())
     from tqdm import tqdm
 
-    piped = not (sys.stdout.isatty() and sys.stderr.isatty())
-    return tqdm(
-        desc=label, total=total, unit=f" {unit}", disable=piped, delay=1, leave=False, **options
-    )
+    return tqdm(desc=label, total=total, unit=f" {unit}", delay=1, leave=False, **options)
 
 
 @contextmanager
@@ -37,10 +42,13 @@ def waiting(
     layout = "{l_bar}{bar}| {elapsed}, about {remaining} left" if measured else "{desc}: {elapsed}"
     finished = threading.Event()
 
-    def tick(bar: tqdm) -> None:
+    def tick(bar: Bar) -> None:
+        shown = 0.0
         while not finished.wait(_TICK_SECONDS):
-            share = share_done() if share_done else bar.n + _TICK_SECONDS / (seconds or 1)
-            bar.update(min(share, 0.99) - bar.n)
+            share = share_done() if share_done else shown + _TICK_SECONDS / (seconds or 1)
+            step = min(share, 0.99) - shown
+            shown += step
+            bar.update(step)
 
     with progress(label, 1, "", bar_format=layout, miniters=0, smoothing=0) as bar:
         ticker = threading.Thread(target=tick, args=(bar,), daemon=True)
