@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .codegen.inspect import inspect as inspect
     from .codegen.operators import generate_operators as generate_operators
     from .codegen.report import write_report as write_report
+    from .codegen.synth import synth as synth
     from .host import open_device as open_device
     from .host.errors import CheckError as CheckError
     from .host.errors import DeviceError as DeviceError
@@ -34,6 +35,7 @@ _HOMES = {
     "open_device": ".host",
     "run": ".host.run",
     "simulate": ".sim.simulate",
+    "synth": ".codegen.synth",
     "write_report": ".codegen.report",
 }
 

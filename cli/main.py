@@ -21,6 +21,7 @@ COMMANDS = (
     "generate",
     "simulate",
     "run",
+    "synth",
     "doctor",
     "cache",
 )

@@ -49,6 +49,9 @@ class Chain:
     def every_stage(self) -> list[Stage]:
         return [stage for feeder in self.feeders for stage in feeder.stages] + list(self.stages)
 
+    def meets(self, target: Target) -> bool:
+        return all(stage.cycles <= target.cycles for stage in self.every_stage)
+
     def then(self, stage: Stage) -> "Chain":
         return Chain(stage.output, (*self.stages, stage), self.feeders, self.engine, self.lanes)
 
@@ -159,10 +162,10 @@ def stream_of(element: Shape, shape: tuple[int, int, int], cycles: int) -> Strea
 
 
 def lane_choices(stream: Stream, width: int) -> list[int]:
-    """From the stream's own lanes up, those that waste least, then one more pixels a beat."""
+    """From the stream's own lanes up, those that waste least, then more pixels a beat."""
     length = stream.length
     folded = {-(-length // groups) for groups in range(1, stream.groups + 1)}
-    wider = [n * length for n in divisors(width) if n > stream.pixels][:1]
+    wider = [n * length for n in divisors(width) if n > stream.pixels][:2]
     return sorted(n for n in {*folded, stream.lanes, *wider} if n >= stream.lanes)
 
 
@@ -173,7 +176,7 @@ def without_junk(stream: Stream) -> int:
 
 def few(choices: list[int]) -> list[int]:
     """The narrowest choices, which are cheapest, and the widest, for when those are too slow."""
-    return sorted({*choices[:2], *choices[-2:]})
+    return sorted({*choices[:2], *choices[-3:]})
 
 
 def divisors(number: int) -> list[int]:

@@ -1,7 +1,7 @@
 """The ways to fold a convolution onto multipliers or adder graphs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ...hdl.adders import AdderGraph
 from ...hdl.engine import ring_storage
 from ...hdl.matvec import MatVec, can_pack
-from ..circuit.chain import Chain, Target, divisors, lane_choices
+from ..circuit.chain import Chain, Target, divisors, few, lane_choices
 from ..circuit.parts import Family, Parts, adders, counter
 from ..circuit.slide import JUNK, window_order
 from .base import Edge
@@ -40,20 +40,16 @@ class ConvCircuits:
     source: Edge
     output: Edge
     target: Target
+    _known_vectors: dict[int, list[tuple[Chain, np.ndarray]]] = field(default_factory=dict)
 
     def all(self) -> Iterator[Chain]:
         if self.groups > 1 and not self._whole_image:
             yield from self._grouped()
             return
-        for folding in self._foldings():
-            for chain, order in self._vectors(folding.window_lanes):
-                matrix = np.where(order == JUNK, 0, self._matrix[:, order])
-                shape = folding.folds, folding.outputs, folding.beats, folding.inputs
-                table = np.zeros((shape[0] * shape[1], shape[2] * shape[3]), np.int64)
-                table[: len(matrix), : len(order)] = matrix
-                steps = table.reshape(shape).transpose(2, 0, 1, 3).reshape(-1, shape[1], shape[3])
-                chain = chain.to(folding.inputs * self._pixels)
-                yield from self._multipliers(chain, steps, folding.folds, folding.beats)
+        # A dense layer's time adds to the latency in full, so it is worth trying faster too.
+        budgets = [self._budget >> n for n in ((0, 2, 4) if self._whole_image else (0,))]
+        for folding in dict.fromkeys(f for budget in budgets for f in self._foldings(budget)):
+            yield from self._folded(folding)
         if self.target.on_device and self.weights.size <= _MOST_WEIGHTS_IN_A_GRAPH:
             yield from self._adder_graphs()
 
@@ -83,8 +79,14 @@ class ConvCircuits:
     def _lane_choices(self) -> list[int]:
         return lane_choices(self.source.stream(self.target), self.source.shape[1])
 
-    def _vectors(self, lanes: int) -> Iterator[tuple[Chain, np.ndarray]]:
+    def _vectors(self, lanes: int) -> list[tuple[Chain, np.ndarray]]:
         """Chains of the vectors to multiply, each with the matrix column of every element."""
+        if lanes not in self._known_vectors:
+            found = self._find_vectors(lanes)
+            self._known_vectors[lanes] = [pair for pair in found if pair[0].meets(self.target)]
+        return self._known_vectors[lanes]
+
+    def _find_vectors(self, lanes: int) -> Iterator[tuple[Chain, np.ndarray]]:
         chain = Chain(self.source.stream(self.target)).to(lanes)
         if self._whole_image:
             columns = np.arange(self._matrix.shape[1]).reshape(-1, self.source.channels)
@@ -97,50 +99,56 @@ class ConvCircuits:
         ):
             yield windows, order
 
-    def _foldings(self) -> list[Folding]:
-        """Those that meet the rate with the fewest products a cycle."""
-        stream, channels, found = self.source.stream(self.target), self.output.channels, set()
+    def _foldings(self, budget: int) -> list[Folding]:
+        """The few that take at most `budget` cycles a pixel with the fewest products a cycle."""
+        stream, channels, found = self.source.stream(self.target), self.output.channels, []
         taps, columns = len(self.geometry.taps), self.geometry.kernel[1]
-        # A dense layer's time adds to the latency in full, so it is worth trying faster too.
-        budgets = [self._budget >> n for n in (0, 2, 4)] if self._whole_image else [self._budget]
         for lanes in self._lane_choices:
             arriving, narrow = replace(stream, lanes=lanes), min(lanes, stream.length)
             if self._whole_image:
-                length, splits = arriving.beats * lanes, {lanes}
-            elif lanes < self._lane_choices[-1] or not found:
-                length = len(window_order(arriving, taps))
-                splits = {narrow * taps, narrow * columns, narrow}
+                length, splits = arriving.beats * lanes, [lanes]
             else:
-                continue
+                length, splits = (
+                    len(window_order(arriving, taps)),
+                    [narrow * n for n in (taps, columns, 1)],
+                )
             for inputs in splits:
                 beats = -(-length // inputs)
-                for budget in (budget for budget in budgets if budget >= beats):
-                    outputs = -(-channels // (budget // beats))
-                    for even in {outputs, min(channels, outputs + outputs % 2)}:
-                        found.add(
-                            (budget, Folding(lanes, inputs, beats, even, -(-channels // even)))
+                if beats <= budget:
+                    least = -(-channels // (budget // beats))
+                    for outputs in (least, min(channels, least + least % 2)):  # pairs can be packed
+                        found.append(
+                            Folding(lanes, inputs, beats, outputs, -(-channels // outputs))
                         )
 
-        def size(folding: Folding) -> tuple[float, ...]:
-            return (
-                folding.inputs * folding.outputs + folding.outputs,
-                folding.window_lanes,
-                folding.inputs,
-            )
+        kept: dict[tuple[int, int], Folding] = {}
+        for folding in sorted(found, key=lambda f: (f.inputs + 1) * f.outputs):
+            if len(kept) < _FOLDINGS_KEPT and self._vectors(folding.window_lanes):
+                kept.setdefault((folding.inputs, folding.outputs), folding)
+        return list(kept.values())
 
-        kept = [
-            folding
-            for budget in budgets
-            for folding in sorted((f for b, f in found if b == budget), key=size)[:_FOLDINGS_KEPT]
-        ]
-        return list(dict.fromkeys(kept))
+    def _folded(self, folding: Folding) -> Iterator[Chain]:
+        shape = folding.folds, folding.outputs, folding.beats, folding.inputs
+        for chain, order in self._vectors(folding.window_lanes):
+            table = self._table(order, shape[0] * shape[1], shape[2] * shape[3])
+            steps = table.reshape(shape).transpose(2, 0, 1, 3).reshape(-1, shape[1], shape[3])
+            chain = chain.to(folding.inputs * self._pixels)
+            yield from self._multipliers(chain, steps, folding.folds, folding.beats)
+
+    def _table(self, order: np.ndarray, rows: int, columns: int) -> np.ndarray:
+        """The matrix with its columns in `order`, filled up with zeros."""
+        table = np.zeros((rows, columns), np.int64)
+        table[: len(self._matrix), : len(order)] = np.where(
+            order == JUNK, 0, self._matrix[:, order]
+        )
+        return table
 
     def _grouped(self) -> Iterator[Chain]:
         """Each beat holds whole groups, so its outputs depend on that beat alone."""
         outputs, _, _, fan_in = self.weights.shape
         least = self.source.stream(self.target).lanes
         whole = sorted({-(-self.groups // beats) * fan_in for beats in range(1, self.groups + 1)})
-        choices = [n for n in whole if n >= least][:3] + self._lane_choices[-2:]
+        choices = [n for n in whole if n >= least][:3] + few(self._lane_choices)
         for lanes in dict.fromkeys(choices):
             narrow = min(lanes, self.source.channels)
             abreast = narrow // fan_in * (outputs // self.groups)
@@ -149,8 +157,7 @@ class ConvCircuits:
                 beats = -(-len(order) // inputs)
                 if beats > self._budget or narrow % fan_in:
                     continue
-                table = np.zeros((beats * abreast, beats * inputs), np.int64)
-                table[:outputs, : len(order)] = np.where(order == JUNK, 0, self._matrix[:, order])
+                table = self._table(order, beats * abreast, beats * inputs)
                 blocks = np.einsum("bobi->boi", table.reshape(beats, abreast, beats, inputs))
                 # Folding across groups would mix their inputs, and fill the zeros between them.
                 may_fold = narrow == fan_in
@@ -182,7 +189,7 @@ class ConvCircuits:
         requant = self.requant.plus(self.source.low * self._matrix.sum(axis=1))
         for lanes in dict.fromkeys((stream.lanes, max(stream.lanes, stream.length))):
             for chain, order in self._vectors(lanes):
-                matrix = np.where(order == JUNK, 0, self._matrix[:, order])
+                matrix = self._table(order, len(self._matrix), len(order))
                 unit = AdderGraph(matrix, self.source.element, steps, self._pixels)
                 engine = "adder graph" if steps == 1 else f"{unit.digit_bits}-bit serial graph"
                 products = -(-np.count_nonzero(matrix) * self._pixels // steps)

@@ -98,7 +98,7 @@ def _options(graph: Graph, node: Node, target: Target) -> list[Chain]:
     chains = (
         c.to(lanes) for c in node.layer.circuits(graph.input_edges(node), node.output, target)
     )
-    fast = [c for c in chains if all(stage.cycles <= target.cycles for stage in c.every_stage)]
+    fast = [chain for chain in chains if chain.meets(target)]
     if not fast:
         raise TooFastError(node.name)
     return fast

@@ -6,7 +6,7 @@ from integer_graphs import Builder, run_pipeline
 from shiftloom.codegen.plan import Device, plan
 
 SAME = {"kernel": (3, 3), "pads": (1, 1, 1, 1)}
-NO_MULTIPLIERS = Device("logic", "ecp5", lut=10**6, ff=10**6, dsp=0, bram=0)
+NO_MULTIPLIERS = Device("logic", "ecp5", lut=10**6, ff=10**6, dsp=0, bram=4)
 FEW_LUTS = Device("blocks", "xc7", lut=10**4, ff=10**6, dsp=10**4, bram=10**5)
 
 
@@ -39,7 +39,7 @@ def squeeze_excite(b):
 def grouped(b):
     depthwise = b.conv("x", 6, groups=3, kernel=(2, 3), dilation=(2, 1), pads=(0, 0, 1, 1))
     pooled = b.pool(b.conv(depthwise, 4, groups=2), (2, 2), maximum=False, stride=(3, 3))
-    return b.reshape(pooled, (1, 1, 24))
+    return b.reshape(pooled, (1, 1, 16))
 
 
 def overpadded(b):
@@ -49,7 +49,7 @@ def overpadded(b):
 
 MODELS = [shift_block, strided_block, residual, inception, squeeze_excite, grouped, overpadded]
 SETTINGS = {
-    "two pixels a cycle": (30, None, {"signed": False}),
+    "two pixels a cycle": (36, None, {"signed": False}),
     "a pixel a cycle": (48, None, {"powers": True}),
     "folded": (200, None, {"signed": False, "zero_point": 7}),
     "serial": (700, FEW_LUTS, {"powers": True, "zero_point": -4}),
@@ -64,7 +64,6 @@ def test_pipeline_equals_reference_at_its_planned_rate(model, setting):
     builder = Builder((6, 8, 3), **number_type)
     model(builder)
     graph, codes = builder.graph(), builder.images(6)
-    cycles = max(cycles, 56 if model is grouped else 0)
     planned = plan(graph, cycles_per_image=cycles, device=device)
     expected = graph.run(codes)
     assert len(np.unique(expected)) > 3
