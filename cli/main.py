@@ -21,6 +21,7 @@ COMMANDS = (
     "generate",
     "simulate",
     "run",
+    "serve",
     "synth",
     "doctor",
     "cache",

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from .. import __version__, host
+from .. import __version__
 from ..hdl import registers, shell
 from ..host.errors import InputError
 from ..host.manifest import FILE, Classifier, Kernel, Manifest, Register, is_bundle
@@ -61,7 +61,7 @@ def write_bundle(
     path = check_destination(output)
     (bus_width,) = {design.bus_width for design in designs}
     manifest = Manifest(f"shiftloom {__version__}", bus_width, tuple(map(_describe, designs)))
-    files = {FILE: manifest.to_json()} | driver_files(manifest) | _runtime_files()
+    files = {FILE: manifest.to_json()} | driver_files(manifest)
     files |= vendor_files(manifest)
     for design in designs:
         files |= {f"rtl/{name}": text for name, text in design.rtl.items()}
@@ -111,11 +111,3 @@ def _describe(design: KernelDesign) -> Kernel:
         dict(design.parameters),
         design.classifier,
     )
-
-
-def _runtime_files() -> dict[str, str]:
-    root = Path(host.__file__).parent
-    return {
-        f"driver/runtime/{file.relative_to(root).as_posix()}": file.read_text(encoding="utf-8")
-        for file in root.rglob("*.py")
-    }

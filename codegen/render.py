@@ -1,9 +1,11 @@
 """Jinja2 as every template uses it: templates only format, and an unknown name is an error."""
 
 import keyword
+import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 _C_KEYWORDS = """
@@ -23,6 +25,7 @@ def render(template: Path, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     environment.filters.update(symbol=_symbol, camel=_camel, prose=_prose)
+    environment.filters.update(c_double=_c_double, c_float=_c_float, c_type=_c_type)
     return environment.get_template(template.name).render(values)
 
 
@@ -38,3 +41,16 @@ def _camel(name: str) -> str:
 def _prose(text: str) -> str:
     """One line that can't end the docstring or comment that holds it."""
     return " ".join(text.replace("\\", "/").replace('"', "'").replace("*", "×").split())
+
+
+def _c_double(value: float) -> str:
+    """An exact literal."""
+    return float(value).hex() if math.isfinite(value) else f"{'-' * (value < 0)}INFINITY"
+
+
+def _c_float(value: float) -> str:
+    return _c_double(float(np.float32(value))) + "f"
+
+
+def _c_type(dtype: str) -> str:
+    return f"{np.dtype(dtype).name}_t"

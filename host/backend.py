@@ -55,8 +55,9 @@ class Backend(Protocol):
     independent: bool = False
     """Whether each opening gives a device of its own, so that several can share a batch."""
 
-    cancelled: bool = False
-    """Set from any thread to make `wait` give up."""
+    def cancelled(self) -> bool:
+        """Whether `wait` should give up. A caller may replace it, from any thread."""
+        return False
 
     def write(self, kernel: str, offset: int, words: list[int]) -> None:
         """Write consecutive 32-bit registers, from a byte offset."""
@@ -83,7 +84,7 @@ class Backend(Protocol):
         began = time.monotonic()
         while not is_done(kernel, self.read(kernel, CONTROL, 1)[0]):
             waited = time.monotonic() - began
-            if waited > timeout or self.cancelled:
+            if waited > timeout or self.cancelled():
                 return False
             time.sleep(min(waited / 16, 0.01))  # short runs are seen at once, long ones cost no CPU
         return True
@@ -122,3 +123,10 @@ def open_backend(name: str, bundle: Path, **options: Any) -> Backend:
     except TypeError as error:
         raise InputError(f"The options don't suit the {name} backend: {error}.") from None
     return factory(bundle, **options)
+
+
+def vendor_module(name: str, remedy: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise InputError(f"This backend needs the module {name} ({error}). {remedy}") from None

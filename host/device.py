@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -62,7 +62,7 @@ class Buffer:
             raise DeviceError("This buffer was freed, or its device was closed.")
         return self._allocation
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Buffer":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -124,7 +124,7 @@ class Device:
             backend, self._backend = self._backend, None
             backend.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Device":
         return self
 
     def __exit__(self, *_: object) -> None:

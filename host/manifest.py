@@ -42,9 +42,13 @@ class Register:
         _require(_NAME, self.name, "register")
 
     @property
+    def total_words(self) -> int:
+        return self.words * self.count
+
+    @property
     def end(self) -> int:
         """The offset after its last word."""
-        return self.offset + 4 * self.words * self.count
+        return self.offset + 4 * self.total_words
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,8 @@ class Kernel:
 
     def __post_init__(self) -> None:
         _require(_NAME, self.name, "kernel")
+        for name in self.parameters:
+            _require(_NAME, name, "parameter")
         for source in self.sources:
             _require(rf"rtl/{_NAME}\.v", source, "source file")
 
@@ -140,6 +146,11 @@ class Kernel:
     @property
     def arguments(self) -> tuple[Register, ...]:
         return tuple(register for register in self.registers if register.role == "argument")
+
+    @property
+    def buffers(self) -> tuple[Register, ...]:
+        """The arguments that point to one buffer each."""
+        return tuple(each for each in self.arguments if each.pointer and each.count == 1)
 
     @property
     def results(self) -> tuple[Register, ...]:

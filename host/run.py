@@ -131,7 +131,7 @@ def _classify_all(devices: list[Device], kernel: str, dataset: Dataset) -> list[
             except BaseException:
                 executor.shutdown(wait=False, cancel_futures=True)
                 for device in devices:
-                    device.backend.cancelled = True
+                    device.backend.cancelled = lambda: True
                 raise
 
 

@@ -135,7 +135,7 @@ class SimulatedBackend(Backend):
                     f"{self._stalled_stream(kernel)} If its Verilog was edited, generate it again."
                 )
             now = time.monotonic()
-            if now > deadline or self.cancelled:
+            if now > deadline or self.cancelled():
                 return False
             self._slice = 1 + int(self._slice * min(_SLICE_SECONDS / (now - began), 8))
 
@@ -226,7 +226,7 @@ class SimulatedBackend(Backend):
         if blocked:  # everything upstream is blocked too, so the cause is after the last
             return f"The stream out of layer {blocked[-1]!r} is stalled: nothing takes its beat."
         if fed:
-            return f"The stream out of layer {fed[0]!r} is stalled: the layer has input but gives nothing."
+            return f"The stream out of layer {fed[0]!r} is stalled: it gives no beat."
         waiting = self._request("get", [f"k{index}_gmem_{c}valid" for c in ("ar", "aw", "w")])
         offered = [c.upper() for c, valid in zip(("ar", "aw", "w"), waiting, strict=True) if valid]
         if offered:
