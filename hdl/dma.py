@@ -11,7 +11,7 @@ from amaranth.utils import exact_log2
 from .axi import INCR, OKAY, axi4, burst_layout
 from .dma_read import Reader, ReadPort, ends_layout
 from .dma_write import Packer, WritePort, strobed_layout
-from .stream import Component, Fifo, Register, Skid, moves, select
+from .stream import Fifo, Register, Skid, moves, select
 
 __all__ = ["IN_FLIGHT", "Dma", "ReadPort", "WritePort"]
 
@@ -19,7 +19,7 @@ IN_FLIGHT = 32
 _BUFFERABLE_MODIFIABLE = 0b0011
 
 
-class Dma(Component):
+class Dma(wiring.Component):
     """Moves any run of bytes between memory and its clients, a bus word a cycle each way.
 
     The clients are `read0`, `read1`, ... (also listed in `readers`) and `write`. Each is served

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from .axi import ADDRESS_WIDTH, beat_layout, burst_layout, shift_bytes
-from .stream import Component, Fifo, Processor, moves
+from .stream import Fifo, Processor, moves
 
 LONGEST_BURST = 16
 REQUEST = data.StructLayout({"address": ADDRESS_WIDTH, "length": 32})
@@ -50,7 +50,7 @@ def word_layout(bus_width: int) -> data.StructLayout:
     return data.StructLayout({"data": bus_width, "ends": ends_layout(bus_width)})
 
 
-class Reader(Component):
+class Reader(wiring.Component):
     """One client's bursts and buffer. A request a cycle in, a bus word a cycle out.
 
     A burst is offered only when the buffer has room for it, so `word` is never refused. Bursts

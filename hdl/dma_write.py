@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from .axi import ADDRESS_WIDTH, beat_layout, burst_layout
-from .stream import Component, moves
+from .stream import moves
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def strobed_layout(bus_width: int) -> data.StructLayout:
     return data.StructLayout({"data": bus_width, "strobe": bus_width // 8, "last": 1})
 
 
-class Packer(Component):
+class Packer(wiring.Component):
     """Lays a transfer's beats end to end from its address, and cuts the words into bursts.
 
     It takes a beat a cycle, and one cycle more when a last beat straddles two words. Its outputs

@@ -1,7 +1,7 @@
 """Stream plumbing: buffers, forks and the outlet of a pipeline that never stalls."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal, Value
 from amaranth.lib import stream, wiring
@@ -11,15 +11,7 @@ from amaranth.lib.wiring import In, Out
 Storage = Literal["auto", "logic", "distributed", "block"]
 
 
-class Component(wiring.Component):
-    """A `wiring.Component` whose ports, made at run time, are known to type checkers."""
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-
-
-class Processor(Component):
+class Processor(wiring.Component):
     """A component with one stream in, `i`, and one out, `o`."""
 
     def __init__(self, consumes: ShapeLike, produces: ShapeLike) -> None:
@@ -151,7 +143,7 @@ class Fifo(Processor):
         return m
 
 
-class Fork(Component):
+class Fork(wiring.Component):
     """Offers each beat of `i` on every `o[n]`, and takes it once they all have. Latency 0.
 
     The outputs take a beat independently: none waits for another's ready.

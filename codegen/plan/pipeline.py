@@ -35,7 +35,7 @@ class Pipeline(Processor):
         m = Module()
         netlist, names = self._design.netlist, identifiers(self._design)
         source, *cells = netlist.cells
-        layers = {cell.layer: Module() for cell in cells}
+        layers = {layer: Module() for layer in dict.fromkeys(cell.layer for cell in cells)}
         for layer, module in layers.items():
             m.submodules[names[layer]] = module
 
