@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .codegen.bitstream import bitstream as bitstream
     from .codegen.generate import generate as generate
     from .codegen.inspect import inspect as inspect
     from .codegen.operators import generate_operators as generate_operators
@@ -28,6 +29,7 @@ _HOMES = {
     "DeviceError": ".host.errors",
     "InputError": ".host.errors",
     "ShiftloomError": ".host.errors",
+    "bitstream": ".codegen.bitstream",
     "demo": ".sim.demo",
     "generate": ".codegen.generate",
     "generate_operators": ".codegen.operators",

@@ -23,6 +23,7 @@ COMMANDS = (
     "run",
     "serve",
     "synth",
+    "bitstream",
     "doctor",
     "cache",
 )

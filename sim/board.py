@@ -1,0 +1,67 @@
+"""The ULX3S design in Verilator, behind a pseudo-terminal that the `serial` backend can open."""
+
+import os
+import shutil
+import subprocess
+import tty
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from ..codegen.bitstream import board_config
+from ..codegen.cache import cached
+from ..codegen.tools import require_tool
+from ..codegen.verilog import to_verilog
+from ..hdl.board.uart import MIN_DIVISOR
+from ..hdl.board.ulx3s import Ulx3s
+from ..host.manifest import load_manifest
+from ..host.progress import waiting
+from .compiler import run_compiler
+
+_MAIN = Path(__file__).with_name("bench") / "board.cpp"
+_FLAGS = [
+    *("--cc", "--exe", "--build", "-j", "0", "--prefix", "Vboard", "-o", "../board"),
+    *("-O3", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style", "--output-groups", "4"),
+    *("-MAKEFLAGS", "OPT_FAST=-O1 OPT_GLOBAL=-O0"),
+]
+
+
+@contextmanager
+def simulated_board(
+    bundle: str | PathLike[str], kernel: str | None = None, *, memory_kib: int = 64
+) -> Iterator[str]:
+    """The name of a serial port, at whose other end are the UART pins of the board's top module.
+
+    The design is that of `bitstream`, but with the PLL bypassed and 4 cycles to a bit.
+    """
+    program = _build(Path(bundle), kernel, memory_kib)
+    with ExitStack() as stack:
+        board_end, host_end = os.openpty()
+        stack.callback(os.close, board_end)
+        stack.callback(os.close, host_end)
+        tty.setraw(host_end)
+        command = [program, str(board_end), str(MIN_DIVISOR)]
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[board_end])
+        stack.enter_context(process)
+        stack.callback(process.kill)
+        yield os.ttyname(host_end)
+
+
+def _build(bundle: Path, name: str | None, memory_kib: int) -> Path:
+    kernel, tool = load_manifest(bundle).kernel(name), require_tool("verilator")
+    config = replace(board_config(bundle, kernel, 50, memory_kib), baud_divisor=MIN_DIVISOR)
+    top = f"{kernel.name}_ulx3s"
+    files = {Path(source).name: (bundle / source).read_bytes() for source in kernel.sources}
+    files[f"{top}.v"] = to_verilog(Ulx3s(config, pll=False), top).encode()
+    files[_MAIN.name] = _MAIN.read_bytes()
+
+    def build_in(folder: Path) -> None:
+        for file, text in files.items():
+            (folder / file).write_bytes(text)
+        with waiting("Building the simulated board"):
+            run_compiler([[tool.path, *_FLAGS, "--top-module", top, *files]], folder, tool)
+        shutil.rmtree(folder / "obj_dir")
+
+    return cached("board", [tool.version, *_FLAGS, *files.values()], build_in) / "board"
