@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from harness import drive
+
 from shiftloom.codegen.graph import Graph, Node
 from shiftloom.codegen.layers import (
     Affine,

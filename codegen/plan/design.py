@@ -14,12 +14,10 @@ from .netlist import Cell, Netlist, wire
 from .schedule import schedule
 from .solver import choose
 
-# Without a device, resources are weighed as on a mid-sized UltraScale+, but not limited.
-_NO_DEVICE = Device("none", "xcup", lut=120_000, ff=240_000, dsp=1200, bram=150)
-# What a share of each resource costs. LUTs matter most, as they decide whether a design routes.
-_WEIGHTS = Resources(lut=1, ff=0.2, dsp=0.3, bram=0.3)
-# What an image's time, added to the latency, costs as a share of the LUTs.
-_LATENCY_WEIGHT = 0.04
+_DEFAULT_FAMILY = "xcup"
+# Prices, in LUTs. LUTs decide whether a design routes, so idle hard blocks come cheap.
+_FF_PRICE, _DSP_PRICE, _PRICE_OF_18_KB = 0.1, 25, 110
+_LATENCY_PRICE = 5000  # of one image's time
 # The share of LUTs and flip-flops kept back for the cost model's error.
 _MARGIN = 0.02
 
@@ -57,17 +55,16 @@ def input_stream(graph: Graph, target: Target) -> Stream:
 
 def design(graph: Graph, cycles: int, device: Device | None, least_cycles: int) -> Design:
     """Images come no faster than `least_cycles`. The design may not fit: see its resources."""
-    weighed = device or _NO_DEVICE
-    family = FAMILIES[weighed.family]
+    family = FAMILIES[device.family if device else _DEFAULT_FAMILY]
     target = Target(cycles, family, on_device=device is not None)
-    limits = np.array(weighed.limits)
-    rates = np.array(_WEIGHTS) / np.maximum(limits, 1)
-    budget = limits * [1 - _MARGIN, 1 - _MARGIN, 1, 1] - family.shell if device else limits * np.inf
+    rates = np.array(Resources(1, _FF_PRICE, _DSP_PRICE, _PRICE_OF_18_KB * family.block_halves))
+    limits = np.array(device.limits) if device else np.full(len(rates), np.inf)
+    budget = limits * Resources(1 - _MARGIN, 1 - _MARGIN, 1, 1) - family.shell
 
     options = [_options(graph, node, target) for node in graph.nodes]
     needs = [np.array([_estimate(chain, target) for chain in chains]) for chains in options]
     prices = [
-        need @ rates + _LATENCY_WEIGHT * np.array([_delay(chain) for chain in chains]) / cycles
+        need @ rates + _LATENCY_PRICE * np.array([_delay(chain) for chain in chains]) / cycles
         for need, chains in zip(needs, options, strict=True)
     ]
     source = input_stream(graph, target)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from integer_graphs import Builder, run_pipeline
+
 from shiftloom.codegen.plan import Device, plan
 
 SAME = {"kernel": (3, 3), "pads": (1, 1, 1, 1)}
