@@ -1,0 +1,129 @@
+"""The datapath of Copy: a ring of tiles on chip, read across their rows."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..axi import beat_layout
+from ..stream import moves
+from .cast import Cast, ElementType
+from .parts import latch
+from .tile import Tile, lanes_for, lanes_of, pack, widest
+
+RING_WORDS = 512
+
+
+class Ring(wiring.Component):
+    """Takes the rows of one tile after another, and gives their segments, cast."""
+
+    def __init__(self, bus_width: int, arguments: data.StructLayout) -> None:
+        self.bus_width = bus_width
+        beats = stream.Signature(beat_layout(bus_width))
+        super().__init__(
+            {
+                "args": In(arguments),
+                "i": In(beats),
+                "o": Out(beats),
+                "ends_tile": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        args = self.args
+        m.submodules.tile = tile = Tile(self.bus_width, RING_WORDS)
+        advance = tile.advance
+        # These count words, with one bit more than an address so that full and empty differ.
+        stored, begun, freed = (Signal(range(2 * RING_WORDS)) for _ in range(3))
+        m.d.comb += [
+            advance.eq(~self.o.valid | self.o.ready),
+            self.i.ready.eq((stored ^ freed) != RING_WORDS),
+            tile.store.enable.eq(moves(self.i)),
+            tile.store.word.eq(stored),
+            tile.store.data.eq(self.i.p.data),
+        ]
+        m.d.sync += stored.eq(stored + moves(self.i))
+        loaded = Signal()
+        m.d.sync += loaded.eq((stored - begun)[: len(stored)] >= args.tile_words)
+        casts = latch(m, "casts", args.source_type != args.output_type)
+        lanes = latch(m, "lanes", lanes_for(self.bus_width, Mux(casts, 2, args.source_type[:2])))
+
+        with m.If(advance):
+            group, addresses = self._scan(m, tile, loaded, begun, lanes)
+            for stage in range(Tile.LATENCY + Cast.LATENCY + 1):
+                earlier, group = group, Signal.like(group, name=f"group{stage}")
+                m.d.sync += group.eq(earlier)
+                if stage == 0:
+                    with m.If(earlier.valid & earlier.ends_tile):  # its last words are being read
+                        m.d.sync += freed.eq(freed + args.tile_words)
+        m.d.comb += [port.eq(at) for port, at in zip(tile.address, addresses, strict=True)]
+        elements = [self._cast(m, tile, lane, casts) for lane in range(tile.lanes)]
+        with m.If(advance):
+            packed = latch(m, "packed", pack(self.bus_width, elements, args.output_type[:2]))
+        m.d.comb += [
+            self.o.valid.eq(group.valid),
+            self.o.p.data.eq(packed),
+            self.o.p.count.eq(group.bytes),
+            self.o.p.last.eq(group.last),
+            self.ends_tile.eq(group.ends_tile),
+        ]
+        return m
+
+    def _scan(self, m: Module, tile: Tile, loaded: Value, begun: Signal, lanes: Value) -> Any:
+        """Address the tile a group of elements at a time; return the group and its addresses."""
+        args, bits = self.args, tile.address_bits
+        active = Signal()
+        at, segment_at = Signal(bits, reset_less=True), Signal(bits, reset_less=True)
+        elements_left, segments_left = Signal(16, reset_less=True), Signal(16, reset_less=True)
+        ends_segment = (elements_left[4:] == 0) & (elements_left[:4] <= lanes)
+        ends_tile = ends_segment & (segments_left == 1)
+        step = args.element_step[:bits]
+        leap = latch(m, "leap", sum(Mux(lanes[n], step << n, 0) for n in range(len(lanes))), bits)
+
+        with m.If(~active):
+            start = (begun << tile.byte_bits) + args.origin
+            m.d.sync += [at.eq(start), segment_at.eq(start)]
+            m.d.sync += [elements_left.eq(args.segment_length), segments_left.eq(args.segments)]
+            with m.If(loaded):
+                m.d.sync += [active.eq(1), begun.eq(begun + args.tile_words)]
+        with m.Elif(ends_segment):
+            start = segment_at + args.segment_step
+            m.d.sync += [at.eq(start), segment_at.eq(start), active.eq(~ends_tile)]
+            m.d.sync += [elements_left.eq(args.segment_length), segments_left.eq(segments_left - 1)]
+        with m.Else():
+            m.d.sync += [at.eq(at + leap), elements_left.eq(elements_left - lanes)]
+
+        addresses = []
+        for lane in range(tile.lanes):
+            parts = [step << n for n in range(lane.bit_length()) if lane >> n & 1]
+            ahead = latch(m, f"ahead{lane}", sum(parts), bits)
+            addresses.append(latch(m, f"address{lane}", at + ahead, bits))
+        count = Mux(ends_segment, elements_left[:4], lanes)
+        size = range(self.bus_width // 8 + 1)
+        group = Signal(data.StructLayout({"valid": 1, "bytes": size, "last": 1, "ends_tile": 1}))
+        m.d.sync += [
+            group.valid.eq(active),
+            group.bytes.eq(count << args.output_type[:2]),
+            group.last.eq(Mux(args.joined, ends_tile, ends_segment)),
+            group.ends_tile.eq(ends_tile),
+        ]
+        return group, addresses
+
+    def _cast(self, m: Module, tile: Tile, lane: int, casts: Value) -> Value:
+        """The lane's element, cast if asked, `Cast.LATENCY` stages later."""
+        low, rest = Cat(), tile.element[lane][: widest(self.bus_width, lane)]
+        if lane < lanes_of(self.bus_width, 4):
+            m.submodules[f"cast{lane}"] = cast = Cast()
+            m.d.comb += [  # from float32 to float32, any 32 bits pass unchanged
+                cast.source.eq(Mux(casts, self.args.source_type, ElementType.FLOAT32)),
+                cast.target.eq(Mux(casts, self.args.output_type, ElementType.FLOAT32)),
+                cast.advance.eq(tile.advance),
+                cast.i.eq(rest),
+            ]
+            low, rest = cast.o, rest[32:]
+        with m.If(tile.advance):
+            for stage in range(Cast.LATENCY if len(rest) else 0):
+                rest = latch(m, f"lane{lane}_{stage}", rest)
+        return Cat(low, rest)
