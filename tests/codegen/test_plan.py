@@ -1,0 +1,116 @@
+import itertools
+import re
+
+import numpy as np
+import pytest
+from integer_graphs import Builder, run_pipeline
+
+from shiftloom.codegen.graph import Graph
+from shiftloom.codegen.plan import Device, load_device, plan, schedule
+from shiftloom.codegen.plan.solver import choose
+from shiftloom.host.errors import InputError
+
+SAME = {"kernel": (3, 3), "pads": (1, 1, 1, 1)}
+
+
+@pytest.fixture(scope="module")
+def graph():
+    b = Builder((16, 16, 3), signed=False, powers=True)
+    stem = b.conv("x", 16, **SAME)
+    block = b.add(b.conv(b.shift(b.conv(stem, 11)), 16), stem)
+    b.dense(b.pool(block, (16, 16), maximum=False), 10)
+    return b.graph()
+
+
+@pytest.mark.parametrize("cycles", [64, 128, 256, 1024, 4096])
+def test_the_rate_is_met_with_few_spare_lanes(graph, cycles):
+    planned = plan(graph, cycles_per_image=cycles)
+    assert planned.cycles_per_image == cycles
+    assert all(row.use > 0.7 for row in planned.rows[:4] if row.kind == "Conv")
+
+
+def test_the_table_names_every_layer(graph):
+    table = plan(graph).table()
+    assert all(node.name in table for node in graph.nodes)
+
+
+def test_a_device_gets_the_fastest_design_that_fits(graph):
+    device = Device("small", "xc7", lut=9000, ff=20000, dsp=20, bram=4)
+    fastest = plan(graph, device=device)
+    assert not device.shortages(fastest.resources)
+    with pytest.raises(InputError, match=rf"LUTs|multipliers.*image {fastest.cycles_per_image}\."):
+        plan(graph, device=device, cycles_per_image=fastest.cycles_per_image // 2)
+
+
+def test_a_rate_past_the_bus_names_the_nearest_that_works(graph):
+    with pytest.raises(InputError, match="32-bit bus") as refusal:
+        plan(graph, cycles_per_image=100, bus_width=32)
+    nearest = int(re.findall(r"\d+", str(refusal.value))[-1])
+    assert plan(graph, cycles_per_image=nearest, bus_width=32).cycles_per_image <= nearest < 300
+
+
+def test_a_model_that_never_fits_is_refused(graph):
+    with pytest.raises(InputError, match=r"fits at no rate.*LUTs"):
+        plan(graph, device=Device("tiny", "ecp5", lut=1000, ff=1000, dsp=0, bram=0))
+
+
+def test_the_solver_finds_the_optimum():
+    rng = np.random.default_rng(0)
+    prices, needs = rng.integers(1, 30, (5, 4)), rng.integers(1, 10, (5, 4, 2))
+    budget, layers = np.array([24, 24]), np.arange(5)
+    feasible = (
+        p
+        for p in itertools.product(range(4), repeat=5)
+        if (needs[layers, p].sum(0) <= budget).all()
+    )
+    best = min(prices[layers, picks].sum() for picks in feasible)
+    picks = choose(list(prices), list(needs), budget)
+    assert (needs[layers, picks].sum(0) <= budget).all()
+    assert prices.min(axis=1).sum() < prices[layers, picks].sum() == best
+
+
+def test_a_skip_connection_hangs_without_its_planned_buffer(monkeypatch):
+    b = Builder((5, 6, 1))
+    b.add("x", b.shift(b.conv(b.conv("x", 1, **SAME), 1, **SAME)))
+    planned, codes = plan(b.graph(), cycles_per_image=120), b.images(2)
+    np.testing.assert_array_equal(run_pipeline(planned, codes)[0], b.graph().run(codes))
+
+    monkeypatch.setattr(schedule, "_count", lambda events, until, period: np.arange(len(until)))
+    with pytest.raises(AssertionError, match="hung"):
+        run_pipeline(plan(b.graph(), cycles_per_image=120), codes, limit=1000)
+
+
+def test_a_users_device_file(tmp_path):
+    path = tmp_path / "my board.toml"
+    path.write_bytes(
+        b'\xef\xbb\xbffamily = "xc7"\r\nlut = 20_800\r\nff = 41600\r\ndsp = 90\r\nbram = 50'
+    )
+    assert load_device(path) == Device("my board", "xc7", 20800, 41600, 90, 50)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (("xc7", "stratix"), "stratix"),
+        (("dsp = 3", "dsps = 3"), "dsps"),
+        (("lut = 1", "lut = -1"), "lut can't be -1"),
+        (("ff = 2", 'ff = "many"'), "ff can't be 'many'"),
+        (("= 4", "4"), "line 5"),
+    ],
+)
+def test_a_bad_device_file_names_the_cause(tmp_path, change, cause):
+    path = tmp_path / "board.toml"
+    path.write_text('family = "xc7"\nlut = 1\nff = 2\ndsp = 3\nbram = 4\n'.replace(*change))
+    with pytest.raises(InputError, match=cause):
+        load_device(path)
+
+
+def test_an_unknown_device_lists_the_known_ones():
+    with pytest.raises(InputError, match="ecp5-85f, kv260, pynq-z2"):
+        load_device("kv620")
+
+
+def test_a_saved_graph_gives_the_same_logits(graph, tmp_path):
+    codes = np.random.default_rng(0).integers(0, 256, (3, 16, 16, 3))
+    graph.save(tmp_path / "model.npz")
+    np.testing.assert_array_equal(Graph.load(tmp_path / "model.npz").run(codes), graph.run(codes))
