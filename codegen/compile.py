@@ -1,0 +1,145 @@
+"""From a trained model to the integer graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from ..host.data import Source, load_dataset
+from ..host.errors import CheckError, InputError
+from ..host.scaling import InputRule, ModelInput, OutputRule, Pixels
+from .graph import Graph
+from .importers import onnx_file
+from .importers.onnx_graph import import_onnx
+from .importers.shiftnet import import_shiftnet
+from .model.network import Network
+from .model.passes import simplify
+from .quantize.formats import Range
+from .quantize.lower import lower
+from .quantize.policy import Policy, Precision
+from .quantize.report import Report, compare, printable
+from .quantize.statistics import measure
+
+Model = str | PathLike[str] | onnx.ModelProto
+
+# Tried in turn until the logits are good enough. The first keeps everything at 8 bits.
+_PRECISIONS = (Precision(-np.inf, 8), Precision(36, 8), Precision(48, 10), Precision(70, 12))
+_GOOD_MARGIN_DB = 24.0
+_CALIBRATION_IMAGES = 1024
+_CALIBRATION_ELEMENTS = 1 << 25  # of the largest tensor, over all images
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    graph: Graph
+    input: InputRule
+    output: OutputRule
+    report: Report | None  # None if there was no calibration data
+
+
+def read_model(model: Model, layout: str | None = None) -> Network:
+    """The simplified float graph of an ONNX model or of a shiftNet parameter folder."""
+    if isinstance(model, onnx.ModelProto):
+        return simplify(import_onnx(model, None, layout))
+    path = Path(model)
+    if path.is_dir():
+        return simplify(import_shiftnet(path))
+    return simplify(import_onnx(onnx_file.load(path), path.parent, layout))
+
+
+def compile_model(
+    model: Model,
+    *,
+    calibration: Source | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    raw_pixels: bool = False,
+    layout: str | None = None,
+    min_agreement: float = 0.95,
+) -> Compiled:
+    """Read, simplify and quantize a model. The same arguments give the same result.
+
+    Raises `CheckError` if the integer and float models agree on less than `min_agreement` of the
+    calibration images.
+    """
+    if not 0 <= min_agreement <= 1:
+        raise InputError(
+            f"--min-agreement is {min_agreement}. Give a share from 0 to 1, like 0.95."
+        )
+    pixels = Pixels.choose(mean, std, raw_pixels)
+    network = read_model(model, layout)
+    if pixels:
+        pixels = pixels.for_channels(network.input.shape[2])
+        network = replace(network, input=replace(network.input, pixels=pixels))
+    images = None if calibration is None else _calibration_images(network, calibration, layout)
+    values = None if images is None else network.input.values(images)
+    input_range = _input_range(network.input, values)
+
+    is_float = any(node.operator.needs_calibration for node in network.nodes) or not any(
+        node.finish.grid for node in network.nodes
+    )
+    if values is None and (is_float or not (input_range or network.nodes[0].finish.grid)):
+        what = "The model" if is_float else "The model's input"
+        raise InputError(
+            f"{what} is not quantized. Give --calibration FILE, with a few hundred training images."
+        )
+    statistics = measure(network, values) if is_float and values is not None else {}
+    attempts: list[Compiled] = []
+    for precision in _PRECISIONS if statistics else _PRECISIONS[:1]:
+        policy = Policy(network, statistics, precision)
+        result = lower(policy, images, input_range or (np.zeros(1), np.zeros(1)))
+        report = None if images is None else compare(network, result, images)
+        attempts.append(Compiled(result.graph, result.input, result.output, report))
+        if report is None or (
+            report.agreement >= min_agreement
+            and (report.margin_to_noise >= _GOOD_MARGIN_DB or not statistics)
+        ):
+            return attempts[-1]
+    return _best(attempts, min_agreement)
+
+
+def _best(attempts: list[Compiled], min_agreement: float) -> Compiled:
+    """When more bits didn't bring the logits close: the narrowest attempt that agrees enough."""
+    reports = [attempt.report for attempt in attempts if attempt.report]
+    best_margin = max(report.margin_to_noise for report in reports)
+    passing = [
+        (a, r) for a, r in zip(attempts, reports, strict=True) if r.agreement >= min_agreement
+    ]
+    if passing:
+        close = (attempt for attempt, r in passing if r.margin_to_noise >= best_margin - 3)
+        return next(close, passing[-1][0])
+    report = max(reports, key=lambda report: report.agreement)
+    worst = ", ".join(
+        f"{printable(row.name)} ({row.signal_to_noise:.1f} dB)" for row in report.worst()
+    )
+    raise CheckError(
+        f"The integer and float models agree on {report.agreement:.1%} of {report.images} "
+        f"calibration images, under the {min_agreement:.1%} asked for. The worst layers are "
+        f"{worst}. Check --mean and --std, calibrate on real data, or lower --min-agreement."
+    )
+
+
+def _calibration_images(network: Network, source: Source, layout: str | None) -> np.ndarray:
+    images = load_dataset(source, network.input, layout=layout, labelled=False).images
+    count = min(_CALIBRATION_IMAGES, max(8, _CALIBRATION_ELEMENTS // network.largest_tensor))
+    # Evenly spaced, since a data set is often sorted by class.
+    return images[np.linspace(0, len(images) - 1, min(count, len(images))).round().astype(int)]
+
+
+def _input_range(model: ModelInput, values: np.ndarray | None) -> Range | None:
+    """All that the input can be, for a quantized model that leaves it unquantized."""
+    if model.dtype != "float32":
+        return np.array([np.iinfo(model.dtype).min * 1.0]), np.array(
+            [np.iinfo(model.dtype).max * 1.0]
+        )
+    seen = (
+        [] if values is None else [2 * values.min(axis=(0, 1, 2)), 2 * values.max(axis=(0, 1, 2))]
+    )
+    if model.pixels:
+        seen += [model.values(np.full(model.shape[2], end, np.uint8)) for end in (0, 255)]
+    return (
+        (np.min(seen, axis=0).astype(float), np.max(seen, axis=0).astype(float)) if seen else None
+    )

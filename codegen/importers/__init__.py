@@ -1,0 +1,1 @@
+"""Readers of trained models. Each gives a float `Network`."""

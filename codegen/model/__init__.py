@@ -1,0 +1,1 @@
+"""The float graph: what a model means, before any number format is chosen."""

@@ -1,0 +1,152 @@
+"""Pooling."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ... import layers
+from ...importers.call import Call, imports
+from ...importers.views import PADDING, Unsupported, View
+from ...layers import Geometry
+from ...quantize.fixed_point import Term
+from ...quantize.site import Site, Value
+from ..network import Operator, Scaling
+from ..steps import compact
+
+
+@dataclass(frozen=True)
+class MaxPool(Operator):
+    geometry: Geometry
+    scaling = Scaling.KEPT
+
+    def run(self, *batches: np.ndarray) -> np.ndarray:
+        return functools.reduce(np.maximum, self.geometry.views(batches[0], -np.inf))
+
+    def keep(self, channels: np.ndarray) -> Operator:
+        return self
+
+    def lower(self, site: Site) -> Value:
+        return site.move(layers.MaxPool(self.geometry), site.inputs[0].edge.scales)
+
+
+@dataclass(frozen=True, eq=False)
+class AveragePool(Operator):
+    geometry: Geometry
+    counts: np.ndarray  # what each window's sum is divided by: a scalar, or [H, W, 1]
+
+    def run(self, *batches: np.ndarray) -> np.ndarray:
+        (batch,) = batches
+        if self.geometry.covers(*batch.shape[1:3]):
+            sums = batch.sum(axis=1, keepdims=True).sum(axis=2, keepdims=True)
+        else:
+            sums = functools.reduce(np.add, self.geometry.views(batch, 0))
+        return sums / self.counts.astype(batch.dtype)
+
+    def keep(self, channels: np.ndarray) -> Operator:
+        return self
+
+    def lower(self, site: Site) -> Value:
+        x, taps = site.inputs[0].term, math.prod(self.geometry.kernel)
+        total = Term(x.unit / self.counts, taps * x.zero, self.counts * x.low, self.counts * x.high)
+        rounding, output = site.requantize([total])
+        return site.emit(layers.SumPool(self.geometry, rounding), output)
+
+
+@imports("MaxPool", "GlobalMaxPool")
+def import_max_pool(call: Call) -> View:
+    view = call.operand(0)
+    if not isinstance(view, View) or (view.coding and view.coding.rank):
+        view = call.activation()
+    call.attribute("storage_order", 0)  # of the indices, which nothing here can read
+    geometry, _ = _window(call, view)
+    if view.fill < -1e30:  # padding that never wins is the pool's own
+        view, geometry = _take_padding(view, geometry)
+    source, shape = call.image(view)
+    size = _counts(geometry, shape[:2], (0, 0, 0, 0)).shape[:2]
+    return replace(
+        call.layer(MaxPool(geometry), source, (*size, shape[2]), view), coding=view.coding
+    )
+
+
+@imports("AveragePool", "GlobalAveragePool")
+def import_average_pool(call: Call) -> View:
+    view = call.activation()
+    source, shape = call.image(view)
+    geometry, stated = _window(call, view)
+    counted = stated if call.attribute("count_include_pad", 0) else (0, 0, 0, 0)
+    counts = _counts(geometry, shape[:2], counted)
+    pool = AveragePool(geometry, compact(counts))
+    return call.layer(pool, source, (*counts.shape[:2], shape[2]), view)
+
+
+@imports("ReduceMean", "ReduceSum", "ReduceMax")
+def import_reduce(call: Call) -> View:
+    view, builder = call.activation(), call.builder
+    axes = tuple(np.ravel(call.setting("axes", 1, ())).tolist())
+    keep, skip = bool(call.attribute("keepdims", 1)), call.attribute("noop_with_empty_axes", 0)
+    if not axes and skip:
+        return view
+    source, positions = builder.settle(view)
+    height, width, channels = builder.nodes[source].shape
+    count = positions.size // positions.max(axis=axes).size
+    for rows, columns in ((height, width), (1, width), (height, 1), (1, 1)):
+        shape = (height // rows, width // columns, channels)
+        targets = np.broadcast_to(
+            np.arange(math.prod(shape)).reshape(shape), (height, width, channels)
+        )
+        landing = targets.ravel()[positions]
+        is_window = count == rows * columns and positions.size == targets.size
+        if is_window and axes and 0 not in np.mod(axes, positions.ndim):
+            if not np.ptp(landing, axis=axes).any():
+                break
+    else:
+        raise Unsupported("it reduces over the channels or the batch. Reduce over the image only")
+    geometry = Geometry((rows, columns))
+    divisor = np.array(count if call.op_type == "ReduceMean" else 1.0)
+    pool = MaxPool(geometry) if call.op_type == "ReduceMax" else AveragePool(geometry, divisor)
+    result = builder.add(pool, (source,), shape) if count > 1 else source
+    return View(builder.ids(result).ravel()[landing.max(axis=axes, keepdims=keep)])
+
+
+def _window(call: Call, view: View) -> tuple[Geometry, tuple[int, ...]]:
+    """The window, padded further if `ceil_mode` asks, and the pads that the node states."""
+    is_global = call.op_type.startswith("Global")
+    geometry = call.geometry(
+        view.ids.shape[2:] if is_global else call.attribute("kernel_shape"), view
+    )
+    if not call.attribute("ceil_mode", 0):
+        return geometry, geometry.pads
+    size = np.array([1, *view.ids.shape[2:]][-2:])
+    before, after = np.reshape(geometry.pads, (2, 2))
+    span = (np.array(geometry.kernel) - 1) * geometry.dilation + 1
+    steps = -((span - size - before - after) // geometry.stride)
+    # The last window must start in the image or in the padding before it.
+    steps -= steps * geometry.stride >= size + before
+    bottom, right = np.maximum(steps * geometry.stride + span - size - before, 0).tolist()
+    return replace(geometry, pads=(*geometry.pads[:2], bottom, right)), geometry.pads
+
+
+def _counts(geometry: Geometry, size: tuple[int, ...], margins: tuple[int, ...]) -> np.ndarray:
+    """How many of each window's taps lie within `margins` of the image, `[H, W, 1]`."""
+    counts = []
+    for axis, outputs in enumerate(geometry.output_size(*size)):
+        starts = np.arange(outputs) * geometry.stride[axis] - geometry.pads[axis]
+        step, low, high = geometry.dilation[axis], -margins[axis], size[axis] + margins[axis + 2]
+        first, stop = (
+            np.clip(-((starts - end) // step), 0, geometry.kernel[axis]) for end in (low, high)
+        )
+        counts.append(stop - first)
+    if not all(len(count) and count.all() for count in counts):
+        raise Unsupported("a window of it misses the image. Check its pads and the input's size")
+    return np.outer(*counts)[..., np.newaxis]
+
+
+def _take_padding(view: View, geometry: Geometry) -> tuple[View, Geometry]:
+    ids = view.ids.reshape(*view.ids.shape[:2], -1, view.ids.shape[-1])
+    rows, columns = (np.flatnonzero((ids != PADDING).any(axis=(0, 1, axis))) for axis in (3, 2))
+    border = rows[0], columns[0], ids.shape[2] - 1 - rows[-1], ids.shape[3] - 1 - columns[-1]
+    inner = ids[:, :, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    cropped = replace(view, ids=inner if view.ids.ndim == 4 else inner[:, :, 0])
+    return cropped, replace(geometry, pads=tuple(np.add(geometry.pads, border).tolist()))

@@ -1,0 +1,103 @@
+"""Operators that move values. The importer finds them in any chain of ONNX's movement nodes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ....host.errors import InputError
+from ....host.scaling import Shape
+from ... import layers
+from ...layers.geometry import sample
+from ...quantize.formats import Format
+from ...quantize.site import Site, Value
+from ..network import Operator, Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class Shift(Operator):
+    """`out[y, x, c] = in[y × stride + offsets[c, 0], x × stride + offsets[c, 1], c]`, or zero."""
+
+    offsets: np.ndarray
+    size: tuple[int, int]
+    stride: tuple[int, int] = (1, 1)
+    scaling = Scaling.KEPT
+
+    def run(self, *batches: np.ndarray) -> np.ndarray:
+        (batch,) = batches
+        result = np.empty((len(batch), *self.size, batch.shape[3]), batch.dtype)
+        for offset in np.unique(self.offsets, axis=0):
+            chosen = (self.offsets == offset).all(axis=1)
+            result[..., chosen] = sample(batch[..., chosen], offset, self.stride, self.size, 0)
+        return result
+
+    def keep(self, channels: np.ndarray) -> Operator:
+        return replace(self, offsets=self.offsets[channels])
+
+    def lower(self, site: Site) -> Value:
+        edge = site.inputs[0].edge
+        low, high = site.inputs[0].format.codes
+        padded = min(low, edge.zero_point), max(high, edge.zero_point)
+        output = Format(replace(edge, shape=site.node.shape), padded)
+        return site.emit(layers.Shift(self.offsets, self.stride), output)
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Operator):
+    channels: np.ndarray
+    scaling = Scaling.KEPT
+
+    def run(self, *batches: np.ndarray) -> np.ndarray:
+        return batches[0].take(self.channels, axis=3)
+
+    def lower(self, site: Site) -> Value:
+        scales = site.inputs[0].edge.scales[self.channels]
+        return site.move(layers.Select(self.channels), scales)
+
+
+@dataclass(frozen=True)
+class Reshape(Operator):
+    """The same elements in the same NHWC order."""
+
+    shape: Shape
+    scaling = Scaling.KEPT
+
+    @property
+    def wants_one_scale(self) -> bool:
+        return self.shape[:2] != (1, 1)
+
+    def run(self, *batches: np.ndarray) -> np.ndarray:
+        return batches[0].reshape(-1, *self.shape)
+
+    def lower(self, site: Site) -> Value:
+        edge = site.inputs[0].edge
+        scales = np.broadcast_to(edge.scales, edge.shape).reshape(-1, self.shape[2])
+        if (scales != scales[0]).any():
+            raise InputError(
+                f"{site.node.name!r} reshapes channels of different scales into one. "
+                "Quantize its input with one scale for the tensor."
+            )
+        return site.move(layers.Reshape(), scales[0].copy())
+
+
+@dataclass(frozen=True)
+class Concat(Operator):
+    scaling = Scaling.KEPT
+
+    def run(self, *batches: np.ndarray) -> np.ndarray:
+        return np.concatenate(batches, axis=3)
+
+    def lower(self, site: Site) -> Value:
+        parts = site.inputs
+        # Parts of another integer type move to a common one, which holds them all exactly.
+        zero_point = parts[0].edge.zero_point
+        ends = [
+            code - part.edge.zero_point + zero_point for part in parts for code in part.format.codes
+        ]
+        scales = np.concatenate([part.edge.scales for part in parts])
+        output = Format.holding(site.node.shape, scales, zero_point, min(ends), max(ends))
+        if len({(part.edge.bits, part.edge.signed, part.edge.zero_point) for part in parts}) == 1:
+            output = replace(
+                output, edge=replace(parts[0].edge, shape=site.node.shape, scales=scales)
+            )
+        converted = [site.retype(part, output) for part in parts]
+        return site.emit(layers.Concat(), output, converted)
