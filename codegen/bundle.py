@@ -17,6 +17,8 @@ from .drivers import driver_files
 from .vendor import vendor_files
 from .verilog import kernel_verilog
 
+_LISTING = ".generated"  # so that replacing a bundle can tell its files from the user's
+
 
 @dataclass(frozen=True)
 class KernelDesign:
@@ -75,6 +77,7 @@ def write_bundle(
             (staged / name).write_bytes(text.encode())
         if add_files:
             add_files(staged)
+        (staged / _LISTING).write_text("".join(f"{name}\n" for name in _files_in(staged)))
         if check_destination(path).exists():
             path.rename(previous)
         staged.rename(path)
@@ -88,9 +91,17 @@ def write_bundle(
 
 
 def _keep_users_files(previous: Path, path: Path) -> None:
-    for entry in previous.iterdir():
-        if not (path / entry.name).exists():
-            entry.rename(path / entry.name)
+    listing = previous / _LISTING
+    generated = set(listing.read_text(errors="replace").splitlines() if listing.exists() else ())
+    for name in _files_in(previous):
+        if name not in generated and not (path / name).exists():
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            (previous / name).rename(path / name)
+
+
+def _files_in(folder: Path) -> list[str]:
+    files = (entry for entry in folder.rglob("*") if entry.is_symlink() or not entry.is_dir())
+    return sorted(entry.relative_to(folder).as_posix() for entry in files)
 
 
 def _describe(design: KernelDesign) -> Kernel:

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import entry_points
-from inspect import signature
+from inspect import Signature, signature
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, Protocol
@@ -119,10 +119,23 @@ def open_backend(name: str, bundle: Path, **options: Any) -> Backend:
         known = ", ".join(sorted(registered.names | built_in))
         raise InputError(f"There is no backend named {name!r}. Choose one of: {known}.")
     try:
-        signature(factory).bind(bundle, **options)
+        accepted = signature(factory)
+        accepted.bind(bundle, **options)
+        options = {key: _typed(key, value, accepted) for key, value in options.items()}
     except TypeError as error:
         raise InputError(f"The options don't suit the {name} backend: {error}.") from None
     return factory(bundle, **options)
+
+
+def _typed(key: str, value: Any, accepted: Signature) -> Any:
+    """A command line gives text, even where the default is a number or a switch."""
+    default = getattr(accepted.parameters.get(key), "default", None)
+    if not (isinstance(value, str) and isinstance(default, int | float)):
+        return value
+    try:
+        return type(default)(int(value) if isinstance(default, bool) else value)
+    except ValueError:
+        raise TypeError(f"{key} takes a number, not {value!r}") from None
 
 
 def vendor_module(name: str, remedy: str) -> Any:

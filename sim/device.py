@@ -58,7 +58,7 @@ class SimulatedBackend(Backend):
         memory: int = CAPACITY,
         bus_models: bool = False,
         record: bool = False,
-        waves: Path | None = None,
+        waves: str | Path | None = None,
     ) -> None:
         if not (2 <= latency <= 4096 and 0 <= stall <= 0.95 and 0 < memory <= CAPACITY):
             raise InputError(

@@ -14,6 +14,7 @@ from ..host.errors import CheckError, InputError
 from ..host.manifest import Classifier, load_manifest
 from ..host.progress import waiting
 from .device import SimulatedBackend
+from .operators import OperatorSimulation, simulate_operators
 from .probes import first_mismatch
 
 RATE_TOLERANCE = 0.05
@@ -69,15 +70,21 @@ def simulate(
     images: int | None = None,
     seed: int = 0,
     waves: bool = False,
-) -> Simulation:
+) -> Simulation | OperatorSimulation:
     """Run a classifier twice: at full speed, and under cocotbext-axi's models with stalls.
 
     It takes the first `images` of `inputs` (32 by default), or as many seeded random ones (8);
     on Icarus the default is 2. Any mismatch raises `CheckError`. `waves` writes `waves.vcd` into
-    the bundle, of the run that failed or else of the stalled one.
+    the bundle, of the run that failed or else of the stalled one. An operator bundle is checked
+    against NumPy instead.
     """
     path = Path(bundle)
-    kernel, classifier = load_manifest(path).classifier()
+    manifest = load_manifest(path)
+    if not any(kernel.classifier for kernel in manifest.kernels):
+        if any(option is not None for option in (inputs, layout, images)):
+            raise InputError("Operators are checked on random cases. Leave out the input options.")
+        return simulate_operators(path, simulator=simulator, seed=seed, waves=waves)
+    kernel, classifier = manifest.classifier()
     if seed < 0 or (images is not None and images < 1):
         raise InputError(f"The seed ({seed}) can't be negative, and it takes at least one image.")
     if images is None:

@@ -8,6 +8,8 @@ import pytest
 
 from shiftloom.cli.main import main
 
+pytest_plugins = ["bundles"]
+
 
 @pytest.fixture(scope="session")
 def data():

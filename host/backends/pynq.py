@@ -22,7 +22,7 @@ class PynqBackend(Backend):
         for kernel in load_manifest(bundle).kernels:
             # An IP's type is vendor:library:name:version.
             blocks = self._overlay.ip_dict.values()
-            found = [ip for ip in blocks if ip["type"].split(":")[2:3] == [kernel.name]]
+            found = [ip for ip in blocks if str(ip.get("type")).split(":")[2:3] == [kernel.name]]
             if len(found) != 1:
                 raise InputError(
                     f"{bitstream} has {len(found)} instances of the IP {kernel.name}. "

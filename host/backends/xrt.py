@@ -30,16 +30,16 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
 class XrtBackend(Backend):
     """Loads `xclbin` on card `index`. Each kernel has one compute unit, and all share a bank."""
 
-    def __init__(self, bundle: Path, *, xclbin: str | Path, index: int | str = 0) -> None:
+    def __init__(self, bundle: Path, *, xclbin: str | Path, index: int = 0) -> None:
         self._xrt = vendor_module("pyxrt", "Install XRT, and source its setup.sh.")
         kernels = load_manifest(bundle).kernels
         try:
-            self._card = self._xrt.device(int(index))
+            self._card = self._xrt.device(index)
             design = uuid.UUID(self._card.load_xclbin(str(xclbin)).to_string())
             self._library = _library()
         except (OSError, RuntimeError, ValueError) as error:
             raise DeviceError(f"XRT can't load {xclbin} on card {index}: {error}") from None
-        self._handle = self._library.xrtDeviceOpen(int(index))
+        self._handle = self._library.xrtDeviceOpen(index)
         self._kernels = {}
         self._buffers = {}
         self._stuck = False
