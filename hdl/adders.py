@@ -13,8 +13,8 @@ from .engine import Cadence, Span, Step, Unit, accumulate, add_to
 from .matvec import reach
 from .stream import select
 
-# Shared sums join terms at most this many places apart; wider ones widen every adder after them.
-_FARTHEST = 2
+# Shared sums join terms at most this many places apart; more would widen the adders after them.
+_FARTHEST = 1
 
 
 def digit_counts(weights: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ beat, so the surplus lanes of its last beat are junk.
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Shape, ShapeLike, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Shape, ShapeLike, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import In, Out
@@ -106,10 +106,13 @@ class Repeat(_Replay):
 class Join(wiring.Component):
     """Takes a beat from every `i[n]` at once, and gives the lanes that `picks` names. Latency 0.
 
-    Lanes are numbered through the inputs in order, and extended to `element`.
+    Lanes are numbered through the inputs in order, and extended to `element`. A `Const` among
+    the picks stands for itself.
     """
 
-    def __init__(self, inputs: Sequence[ArrayLayout], element: Shape, picks: Sequence[int]) -> None:
+    def __init__(
+        self, inputs: Sequence[ArrayLayout], element: Shape, picks: Sequence[int | Const]
+    ) -> None:
         self._picks = picks
         ports = {f"i{n}": In(stream.Signature(layout)) for n, layout in enumerate(inputs)}
         super().__init__(ports | {"o": Out(stream.Signature(ArrayLayout(element, len(picks))))})
@@ -120,5 +123,6 @@ class Join(wiring.Component):
         lanes = [lane for port in self.i for lane in port.payload]
         m.d.comb += self.o.valid.eq(Cat(port.valid for port in self.i).all())
         m.d.comb += [port.ready.eq(moves(self.o)) for port in self.i]
-        m.d.comb += [o.eq(lanes[pick]) for o, pick in zip(self.o.payload, self._picks, strict=True)]
+        for lane, pick in zip(self.o.payload, self._picks, strict=True):
+            m.d.comb += lane.eq(pick if isinstance(pick, Const) else lanes[pick])
         return m

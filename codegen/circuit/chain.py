@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from amaranth.hdl import Shape
+from amaranth.hdl import Const, Shape
 
 from ...hdl.datapath import Ports
 from ...hdl.engine import Engine, Span, Unit
@@ -103,6 +103,19 @@ class Chain:
         build = partial(kind, before.element, before.lanes, lanes, period)
         return self.then(Stage(role, build, after, before.beats, sources, 1, parts + logic))
 
+    def rewired(self, picks: Sequence[int | Const]) -> "Chain":
+        """Records of the elements that `picks` names, or of the constants among them."""
+        whole = self.to(self.stream.pixels * self.stream.length)
+        stream = whole.stream
+        lanes = [
+            pick if isinstance(pick, Const) else start + pick
+            for start in range(0, stream.lanes, stream.length)
+            for pick in picks
+        ]
+        return whole.then(
+            *join([whole], lanes, replace(stream, length=len(picks), lanes=len(lanes))).stages
+        )
+
     def repeat(self, times: int, abreast: int = 1) -> "Chain":
         """Each beat, which must hold whole records, `times` times, `abreast` copies to a beat."""
         before = self.stream
@@ -142,7 +155,7 @@ class Chain:
         )
 
 
-def join(chains: Sequence[Chain], picks: Sequence[int], output: Stream) -> Chain:
+def join(chains: Sequence[Chain], picks: Sequence[int | Const], output: Stream) -> Chain:
     """Beats of the lanes that `picks` names, from one beat of each chain."""
     build = partial(Join, [chain.stream.layout for chain in chains], output.element, picks)
     beats = chains[0].stream.beats

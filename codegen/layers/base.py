@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from amaranth.hdl import Shape
@@ -50,6 +50,9 @@ class Edge:
     @property
     def element(self) -> Shape:
         return Shape(self.bits, self.signed)
+
+    def part(self, channels: np.ndarray) -> "Edge":
+        return replace(self, shape=(*self.shape[:2], len(channels)), scales=self.scales[channels])
 
     def stream(self, target: Target) -> Stream:
         """How this edge travels between layers."""

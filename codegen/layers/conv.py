@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from amaranth.hdl import Const
 
 from ..circuit.chain import Chain, Target
 from .base import Edge, Layer, Reference, exact_float
@@ -55,8 +56,31 @@ class Conv(Layer):
         return depthwise if fan_in == 1 and self.groups > 1 else dense
 
     def circuits(self, inputs: tuple[Edge, ...], output: Edge, target: Target) -> Iterator[Chain]:
-        weights = self.weights.astype(np.int64)
-        site = ConvCircuits(
-            weights, self.geometry, self.groups, self.requant, inputs[0], output, target
+        (source,) = inputs
+        start, weights = Chain(source.stream(target)), self.weights.astype(np.int64)
+        shared = {"geometry": self.geometry, "groups": self.groups, "target": target}
+        yield from ConvCircuits(
+            weights, requant=self.requant, source=source, output=output, start=start, **shared
+        ).all()
+
+        # Channels with no weight remain where another branch needs them. Folding around them
+        # saves their share of the multipliers, at the price of rewiring.
+        at_zero = self.requant.reference([0], output)(np.zeros((1, *output.shape)))[0]
+        constant = ~weights.any(axis=(1, 2, 3)) & (at_zero == at_zero[0, 0]).all(axis=(0, 1))
+        rows, columns = np.flatnonzero(~constant), np.flatnonzero(weights.any(axis=(0, 1, 2)))
+        fewer_rows, fewer_columns = len(rows) < output.channels, len(columns) < source.channels
+        if self.groups > 1 or not len(columns) or not (fewer_rows or fewer_columns):
+            return
+        picks = [
+            Const(int(code)) if is_constant else int(np.searchsorted(rows, channel))
+            for channel, (is_constant, code) in enumerate(zip(constant, at_zero[0, 0], strict=True))
+        ]
+        compact = ConvCircuits(
+            weights[rows][..., columns],
+            requant=self.requant.part(rows, output),
+            source=source.part(columns),
+            output=output.part(rows),
+            start=start.rewired(columns.tolist()) if fewer_columns else start,
+            **shared,
         )
-        return site.all()
+        yield from (chain.rewired(picks) if fewer_rows else chain for chain in compact.all())

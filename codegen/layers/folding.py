@@ -40,6 +40,7 @@ class ConvCircuits:
     source: Edge
     output: Edge
     target: Target
+    start: Chain  # carries the source
     _known_vectors: dict[int, list[tuple[Chain, np.ndarray]]] = field(default_factory=dict)
 
     def all(self) -> Iterator[Chain]:
@@ -87,7 +88,7 @@ class ConvCircuits:
         return self._known_vectors[lanes]
 
     def _find_vectors(self, lanes: int) -> Iterator[tuple[Chain, np.ndarray]]:
-        chain = Chain(self.source.stream(self.target)).to(lanes)
+        chain = self.start.to(lanes)
         if self._whole_image:
             columns = np.arange(self._matrix.shape[1]).reshape(-1, self.source.channels)
             order = chain.stream.tile(columns, JUNK).ravel()
@@ -232,9 +233,9 @@ def _graph_parts(unit: AdderGraph) -> Parts:
     outputs, inputs = unit.weights.shape
     terms, digit = int(unit.terms.sum()), unit.digit_bits
     sum_bits = unit.outputs.elem_shape.width
-    # Sharing grows with the outputs; these figures follow the graphs of trained weights.
-    shared = terms * 0.85 * outputs**-0.16
-    bits = shared * (digit + 1.5) + outputs * 24
+    # Sharing grows with the matrix; these figures follow the graphs of trained weights.
+    shared = terms * min(1, 0.98 * (outputs * inputs) ** -0.082)
+    bits = shared * (1.08 * digit + 1.7)
     parts = Parts(graph=bits, ff=1.4 * bits)
     if unit.steps > 1:
         parts += adders(sum_bits * outputs) + Parts(ff=sum_bits * outputs + inputs * digit)

@@ -62,6 +62,14 @@ class Requant:
 
         return requantize
 
+    def part(self, channels: np.ndarray, output: Edge) -> "Requant":
+        """The rule for some of the output's channels."""
+        offset, *multipliers = (
+            np.broadcast_to(array, (*np.shape(array)[:-1], output.channels))[..., channels]
+            for array in (self.offset, *self.multipliers)
+        )
+        return replace(self, multipliers=tuple(multipliers), offset=offset)
+
     def plus(self, constant: np.ndarray) -> "Requant":
         """The same rule for a first operand that arrives `constant` too small."""
         return replace(self, offset=self.offset + self.multipliers[0].astype(np.int64) * constant)
