@@ -21,6 +21,7 @@ COMMANDS = (
     "generate",
     "simulate",
     "run",
+    "op",
     "serve",
     "synth",
     "bitstream",

@@ -14,8 +14,7 @@ from ..host.errors import CheckError
 from ..host.kernel import BUS_ERROR, KernelError
 from ..host.ops import BadIndexError, OperatorDevice, Tensor
 from ..host.ops.gather import INDEX_TYPES
-from ..host.ops.tensor import MAX_RANK, Shape
-from ..host.ops.types import CAST_TYPES, as_dtype
+from ..host.ops.types import CAST_TYPES, MAX_RANK, Shape, as_dtype
 from .device import SimulatedBackend
 
 _TYPES = ("uint8", "float16", "float32", "int64")

@@ -21,7 +21,6 @@ class OperatorDevice(Stream):
     def __init__(self, device: Device) -> None:
         super().__init__(Queue(device))
         self.device = device
-        self._streams: list[Stream] = []
 
     @property
     def allocated_bytes(self) -> int:
@@ -30,18 +29,19 @@ class OperatorDevice(Stream):
             return sum(buffer.size for buffer in self.device.buffers)
 
     def stream(self) -> Stream:
-        self._streams.append(Stream(self.queue))
-        return self._streams[-1]
+        return Stream(self.queue)
 
     def synchronize(self) -> None:
-        """Wait for every stream, and raise an error that one of them holds."""
-        for stream in self._streams:
-            stream.synchronize()
+        """Wait for every stream, and raise the oldest error that has not been raised yet."""
+        with self.queue.exclusive():
+            if errors := self.queue.errors:
+                raise errors.pop(next(iter(errors)))
 
     def close(self) -> None:
-        """Drop the work that has not begun, and free everything."""
+        """Drop the unfinished work, and free everything."""
         self.queue.cancel()
         with self.queue.exclusive():
+            self.queue.errors.clear()
             self.device.close()
 
     def _keep(self, content: Any) -> Any:

@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 from ..errors import InputError
 from .arguments import Arguments
 from .operator import Operator, Plan
-from .tensor import Shape, Tensor
-from .types import Scalar, as_dtype
+from .tensor import Tensor
+from .types import Scalar, Shape, as_dtype
 
 
 class Fill(Operator):

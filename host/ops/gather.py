@@ -9,7 +9,8 @@ from ..errors import InputError
 from ..kernel import BAD_INDEX, KernelError
 from .arguments import Arguments, describe
 from .operator import Operator, Plan
-from .tensor import Shape, Tensor, axis_of
+from .tensor import Tensor, axis_of
+from .types import Shape
 
 INDEX_TYPES = ("int16", "int32", "int64", "float16")
 

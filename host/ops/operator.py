@@ -10,7 +10,8 @@ import numpy as np
 
 from ..errors import InputError
 from .arguments import Arguments
-from .tensor import Shape, Tensor
+from .tensor import Tensor
+from .types import Shape
 
 if TYPE_CHECKING:
     from .stream import Stream
@@ -59,6 +60,12 @@ class Run:
     def share_of_limit(self) -> float:
         """1 would be a full bus word in every cycle, with no operand read twice."""
         return self.bytes_per_cycle / self.bus_bytes
+
+    def summary(self) -> str:
+        return (
+            f"The {self.kernel} kernel took {self.cycles:,} cycles: {self.bytes_per_cycle:.2f} "
+            f"bytes a cycle, {self.share_of_limit:.1%} of the bus limit."
+        )
 
 
 class Operator:

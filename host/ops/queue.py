@@ -14,6 +14,7 @@ class Queue:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.garbage: deque[Buffer] = deque()
+        self.errors: dict[object, Exception] = {}  # each stream's first, the oldest first
         self._jobs: deque[Callable[[], None]] = deque()
         self._changed = threading.Condition()
 
@@ -33,8 +34,10 @@ class Queue:
             yield
 
     def cancel(self) -> None:
-        """Drop the jobs that have not begun."""
+        """Drop the jobs that have not begun, and give up waiting for the one that has."""
         with self._changed:
+            if self._jobs:
+                self.device.backend.cancelled = lambda: True
             while len(self._jobs) > 1:
                 self._jobs.pop()
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from ..errors import InputError
@@ -13,8 +14,10 @@ from .arguments import Arguments, describe
 from .operator import Operator, Plan, Run, find_operator
 from .queue import Queue
 from .storage import DeviceStorage
-from .tensor import Shape, Tensor, check_shape, dense_strides
-from .types import as_dtype
+from .tensor import Tensor, dense_strides
+from .types import Shape, check_shape
+
+_Self = TypeVar("_Self", bound="Stream")
 
 
 class Stream:
@@ -30,7 +33,6 @@ class Stream:
         """The last launch that has finished."""
         self.cycles = 0
         """The cycles of all finished launches."""
-        self._error: Exception | None = None
 
     def tensor(self, values: Any, dtype: DTypeLike | None = None) -> Tensor:
         """Migrate an array or a host tensor to the device. A host tensor's view is kept."""
@@ -94,7 +96,7 @@ class Stream:
     def settle(self) -> None:
         """`synchronize`, for this stream alone, even if it is the device's own."""
         with self.queue.exclusive():
-            error, self._error = self._error, None
+            error = self.queue.errors.pop(self, None)
         if error is not None:
             raise error
 
@@ -128,8 +130,7 @@ class Stream:
             self._submit(launch, storage.release if out is None else lambda: None)
         return output
 
-    def _empty(self, shape: Shape, dtype: DTypeLike) -> Tensor:
-        dtype = as_dtype(dtype)
+    def _empty(self, shape: Shape, dtype: np.dtype) -> Tensor:
         storage = DeviceStorage(self, shape, math.prod(shape) * dtype.itemsize)
         return Tensor(storage, dtype, shape, dense_strides(shape))
 
@@ -155,15 +156,15 @@ class Stream:
 
         def job() -> None:
             try:
-                if self._error is None:
+                if self not in self.queue.errors:
                     return work()
             except Exception as error:
-                self._error = error
+                self.queue.errors[self] = error
             undo()
 
         self.queue.defer(job)
 
-    def __enter__(self) -> Self:
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *exception: Any) -> None:

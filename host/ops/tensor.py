@@ -12,21 +12,7 @@ from numpy.typing import DTypeLike
 
 from ..errors import InputError
 from .storage import DeviceStorage, HostStorage
-from .types import as_array
-
-MAX_RANK = 8
-MAX_BYTES = 2**31 - 1
-
-Shape = tuple[int, ...]
-
-
-def check_shape(shape: Shape, dtype: np.dtype) -> None:
-    if len(shape) > MAX_RANK:
-        raise InputError(f"A tensor has at most {MAX_RANK} axes, not {len(shape)}. Merge some.")
-    if min(shape, default=0) < 0:
-        raise InputError(f"The shape {shape} has a negative size.")
-    if math.prod(filter(None, shape)) * dtype.itemsize > (2**62 if 0 in shape else MAX_BYTES):
-        raise InputError(f"{dtype} of shape {shape} is past the limit of 2 GiB a tensor. Split it.")
+from .types import Shape, as_array, check_shape
 
 
 def dense_strides(shape: Shape) -> Shape:
@@ -64,7 +50,6 @@ class Tensor:
     def from_numpy(cls, values: Any, dtype: DTypeLike | None = None) -> "Tensor":
         """A tensor on the host. It shares the memory of a dense array of its type."""
         array = as_array(values, dtype)
-        check_shape(array.shape, array.dtype)
         storage = HostStorage(np.asarray(array, order="C"))
         return cls(storage, array.dtype, array.shape, dense_strides(array.shape))
 
@@ -157,7 +142,7 @@ class Tensor:
                 raise InputError(f"An axis of {size} doesn't split into {sections} equal parts.")
             sections = [size // sections * n for n in range(1, sections)]
         before = (slice(None),) * axis
-        return [self[*before, slice(*ends)] for ends in pairwise([0, *sections, size])]
+        return [self[(*before, slice(*ends))] for ends in pairwise([0, *sections, size])]
 
     def __getitem__(self, key: Any) -> "Tensor":
         """NumPy's basic indexing: integers, slices, `None` and `...`."""

@@ -1,4 +1,4 @@
-"""Element types, and scalars that are known to fit theirs."""
+"""Element types, the limits on a tensor's size, and values that are known to fit their type."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,19 @@ from numpy.typing import DTypeLike
 from ..errors import InputError
 
 CAST_TYPES = ("float32", "float16", "bfloat16")
+MAX_RANK = 8
+MAX_BYTES = 2**31 - 1
+
+Shape = tuple[int, ...]
+
+
+def check_shape(shape: Shape, dtype: np.dtype) -> None:
+    if len(shape) > MAX_RANK:
+        raise InputError(f"A tensor has at most {MAX_RANK} axes, not {len(shape)}. Merge some.")
+    if min(shape, default=0) < 0:
+        raise InputError(f"The shape {shape} has a negative size.")
+    if math.prod(filter(None, shape)) * dtype.itemsize > (2**62 if 0 in shape else MAX_BYTES):
+        raise InputError(f"{dtype} of shape {shape} is past the limit of 2 GiB a tensor. Split it.")
 
 
 def as_dtype(dtype: DTypeLike) -> np.dtype:
@@ -38,11 +51,10 @@ def as_array(values: Any, dtype: DTypeLike | None = None) -> np.ndarray:
         array = np.asarray(values)
     except ValueError:
         raise InputError("The rows of an array must all have the same length.") from None
-    if dtype is None:
-        return array.astype(as_dtype(array.dtype), copy=False)
-    target = as_dtype(dtype)
-    if array.dtype == target:
-        return array
+    target = as_dtype(array.dtype if dtype is None else dtype)
+    check_shape(array.shape, target)
+    if target in (array.dtype, array.dtype.newbyteorder()):
+        return array.astype(target, copy=False)
     if array.dtype == object and all(type(value) is int for value in array.flat):
         if target.kind in "biu" or max(map(abs, array.flat)).bit_length() > 1023:
             raise InputError(f"{target} can't hold an integer beyond 64 bits.")
