@@ -15,7 +15,7 @@ BLUE, AMBER, GREY = "#2f6fb0", "#e39b2d", "#d5d9df"
 
 _WIDTH = 5.6
 _ROW = 0.19
-_LONGEST_LABEL = 24
+_LONGEST_LABEL = 28
 _STYLE = {
     "axes.edgecolor": GREY,
     "axes.spines.right": False,
@@ -33,7 +33,7 @@ def layer_bars(
     """A bar for each layer, from the top down. Several series are stacked."""
     svg, rows = io.StringIO(), np.arange(len(names))
     top = 0.3 if len(series) > 1 else 0.05
-    with _axes(svg, len(names) * _ROW, left=1.6, top=top) as axes:
+    with _axes(svg, len(names) * _ROW, left=1.8, top=top) as axes:
         start = np.zeros(len(names))
         for (label, values), colour in zip(series.items(), (BLUE, GREY, AMBER), strict=False):
             axes.barh(rows, values, 0.75, start, label=label, color=colour)
@@ -51,7 +51,7 @@ def layer_bars(
 def confusion(counts: np.ndarray, classes: Sequence[str]) -> Markup:
     """`counts[label, prediction]` as a heat map, with numbers and names while they fit."""
     svg = io.StringIO()
-    with _axes(svg, 4.0, left=1.3, bottom=0.95) as axes:
+    with _axes(svg, 3.2, left=1.1, bottom=0.85) as axes:
         shade = np.sqrt(counts / counts.max())  # so that a few mistakes still show
         axes.imshow(shade, cmap="Blues", vmin=0, aspect="auto", interpolation="none")
         axes.set(xlabel="predicted", ylabel="label")

@@ -55,9 +55,9 @@ def demo(output: str | PathLike[str] = "build/demo") -> Demo:
     extras = generated.path / "demo"
     shutil.copytree(FILES, extras, ignore=shutil.ignore_patterns("__*"))
     log.info("2/3 Checking the Verilog against the integer reference")
-    simulation = simulate(generated.path)
+    simulation = simulate(generated.path, inputs=FILES / "test.npz", images=4)
     log.info("3/3 Classifying the test images on the simulated kernel")
-    result = run(generated.path, FILES / "test.npz")
+    result = run(generated.path, FILES / "test.npz", jobs=2)
     result = replace(result, dataset=replace(result.dataset, class_names=CLASSES))
     write_report(generated.path, extras / "run.html", result)
     return Demo(generated, simulation, result, extras / "run.html")
