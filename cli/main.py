@@ -18,6 +18,7 @@ from ..host.errors import InputError, ShiftloomError
 
 COMMANDS = (
     "demo",
+    "inspect",
     "generate",
     "simulate",
     "run",

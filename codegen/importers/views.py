@@ -19,6 +19,7 @@ from ..model.steps import Grid, Scale, Step, compact
 from . import limits
 
 PADDING = 0  # the number of an element that belongs to no tensor
+_NAME_LENGTH = 64
 
 
 class Unsupported(Exception):
@@ -55,7 +56,8 @@ class Builder:
         self._gathered: dict[tuple[Shape, bytes, float], str] = {}
 
     def add(self, operator: Operator, inputs: tuple[str, ...], shape: Shape) -> str:
-        name = self.label
+        # TFLite names a fused node after all of its parts, with semicolons between.
+        name = self.label.partition(";")[0][-_NAME_LENGTH:] or operator.kind.lower()
         if name in self.nodes:
             name = f"{name}_{operator.kind.lower()}"
         while name in self.nodes:

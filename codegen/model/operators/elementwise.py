@@ -10,7 +10,7 @@ from ...quantize.fixed_point import Term, requant
 from ...quantize.formats import Format
 from ...quantize.site import Site, Value
 from ..network import Operator, Scaling
-from ..steps import Step
+from ..steps import Function, Step
 
 TABLE_BITS = 12  # the widest input of a table
 
@@ -62,7 +62,7 @@ class Pointwise(Operator):
 
     @property
     def kind(self) -> str:
-        return "Table"
+        return "Table" if isinstance(self.step, Function) else type(self.step).__name__
 
     @property
     def wants_one_scale(self) -> bool:

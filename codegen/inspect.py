@@ -1,0 +1,70 @@
+"""What a model holds, and what stops it from being built."""
+
+from dataclasses import dataclass
+
+from tabulate import tabulate
+
+from ..host.scaling import Shape
+from .compile import Model, read_model
+from .importers.onnx_graph import Problem, UnsupportedModel
+from .model.network import Input, Node
+from .model.steps import Clip
+from .quantize.report import printable
+
+
+@dataclass(frozen=True)
+class LayerSummary:
+    name: str
+    kind: str
+    shape: Shape  # of its output
+    macs: int  # for one image
+    weights: int
+    bits: int | None  # of its output, if the model has quantized that
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """The layers as they will be built; if there are problems, as far as they could be read."""
+
+    layers: tuple[LayerSummary, ...]
+    tail: tuple[str, ...]  # what the driver finishes
+    problems: tuple[Problem, ...]
+
+    @property
+    def macs(self) -> int:
+        return sum(layer.macs for layer in self.layers)
+
+    @property
+    def weights(self) -> int:
+        return sum(layer.weights for layer in self.layers)
+
+    def table(self) -> str:
+        rows = [
+            (printable(x.name), x.kind, "x".join(map(str, x.shape)), x.bits, x.macs, x.weights)
+            for x in self.layers
+        ]
+        rows.append(("total", "", "", None, self.macs, self.weights))
+        headers = ("layer", "kind", "output (HxWxC)", "bits", "MACs", "weights")
+        text = tabulate(rows, headers, intfmt=",", disable_numparse=[0])
+        return text + (f"\nThe driver finishes: {', '.join(self.tail)}." if self.tail else "")
+
+
+def inspect(model: Model) -> Inspection:
+    """List a model's layers, and every node or attribute that is not supported."""
+    try:
+        network = read_model(model)
+    except UnsupportedModel as error:
+        return Inspection(_summaries(error.nodes), (), error.problems)
+    return Inspection(_summaries(network.nodes), tuple(s.function for s in network.tail), ())
+
+
+def _summaries(nodes: tuple[Node, ...]) -> tuple[LayerSummary, ...]:
+    summaries = []
+    for node in nodes:
+        operator, clip, grid = node.operator, node.finish.clip, node.finish.grid
+        kind = "unsupported" if operator == Input() and summaries else operator.kind
+        kind += "" if clip == Clip() else " + ReLU" if clip == Clip(0.0) else " + clip"
+        weights, bits = operator.weight_count, grid and (grid.high - grid.low).bit_length()
+        macs = weights * node.shape[0] * node.shape[1]
+        summaries.append(LayerSummary(node.name, kind, node.shape, macs, weights, bits))
+    return tuple(summaries)
