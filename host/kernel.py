@@ -58,7 +58,7 @@ class Kernel:
                     f"Kernel {self.name} did not finish within {timeout:g} s, and was reset. "
                     "If it only needs longer, raise the time-out."
                 )
-        except DeviceError:
+        except BaseException:
             backend.reset()  # or it would go on writing to buffers that the caller now frees
             raise
         return iter(backend.read(self.name, offset, (end - offset) // 4))

@@ -12,10 +12,10 @@ _UNKNOWN_AS_ZERO = bytes.maketrans(b"xXzZ", b"0000")  # surplus lanes may be X o
 def first_mismatch(probe: Probe, record: Path, expected: np.ndarray) -> str | None:
     """Where the record first departs from `expected`, `[images, height, width, channels]`.
 
-    A record may end early: a kernel can finish before pixels that nothing needs have moved.
+    The last image may end early: a kernel can finish before pixels that nothing needs have moved.
     """
     found = _pixels(probe, record, channels=expected.shape[-1]).ravel()
-    if found.size > expected.size:
+    if not expected.size - expected[0].size < found.size <= expected.size:
         return f"Layer {probe.layer!r} gave {found.size} values, not {expected.size}."
     wrong = np.flatnonzero(found != expected.ravel()[: found.size])
     if not wrong.size:
@@ -32,7 +32,7 @@ def _pixels(probe: Probe, record: Path, channels: int) -> np.ndarray:
     """The record's whole pixels, as `[pixels, channels]`."""
     width = probe.pixels * probe.lanes * probe.bits
     size = -(-width // 8)
-    lines = record.read_bytes().translate(_UNKNOWN_AS_ZERO).split()
+    lines = record.read_bytes().translate(_UNKNOWN_AS_ZERO).split(b"\n")[:-1]
     packed = bytes.fromhex(b"".join(line.zfill(2 * size) for line in lines).decode())
     beats = np.frombuffer(packed, np.uint8).reshape(-1, size)[:, ::-1]
     bits = np.unpackbits(beats, axis=1, count=width, bitorder="little").reshape(-1, probe.bits)

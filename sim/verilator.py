@@ -17,14 +17,17 @@ from .compiler import run_compiler
 from .process import TOP, Program
 
 _BENCH = Path(__file__).with_name("bench")
+_COCOTB_MAIN = share_dir / "lib" / "verilator" / "verilator.cpp"
 
 _VERILATOR_FLAGS = [
     *("--cc", "--vpi", "--no-timing", "-O3", "--prefix", "Vbench", "--top-module", TOP),
     *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--quiet", "--no-decoration"),
     *("--x-assign", "fast", "--x-initial", "fast", "--timescale", "1ns/1ns"),
     *("--output-split", "4000", "--output-split-cfuncs", "500", "--output-groups", "0"),
+    "-fno-dfg",  # on Amaranth's netlists that pass takes a quarter of the time and gains nothing
 ]
-_HOT_FLAGS = ["-O1"]
+# All of the code runs once a cycle and overflows the caches, so the smallest is the fastest.
+_HOT_FLAGS = ["-Os", "-include", "signs.h"]
 _COLD_FLAGS = ["-O0"]
 _UNIT_BYTES = 400_000  # less C++ than this isn't worth another parse of the headers
 _SECONDS_PER_BYTE = 1e-5  # of Verilog; only for the progress bar
@@ -49,11 +52,12 @@ class _Compiler:
 
     def command(self, folder: Path, unit: str, files: list[Path], flags: list[str]) -> list[str]:
         """Compile `files` as one, to `unit`.o: most of a small file's time goes on headers."""
-        (folder / f"{unit}.cpp").write_text("".join(f'#include "{file}"\n' for file in files))
+        (folder / f"{unit}.cpp").write_text("".join(f'#include "{file.name}"\n' for file in files))
         return [
             *(self.program, "-c", f"{unit}.cpp", "-std=gnu++17", "-w", "-pipe", *flags),
             *("-fcf-protection=none", "-fno-stack-protector"),
-            *(f"-I{path}" for path in (".", _BENCH, self.include, self.include / "vltstd")),
+            *(f"-I{path}" for path in (".", _BENCH, _COCOTB_MAIN.parent, self.include)),
+            f"-I{self.include / 'vltstd'}",
             *(f"-DVM_TRACE={self.waves:d}", "-DVM_VPI=1"),
         ]
 
@@ -62,7 +66,8 @@ def build_with_verilator(sources: dict[str, bytes], wave_depth: int) -> Program:
     tool = require_tool("verilator")
     flags = _VERILATOR_FLAGS + (["--trace", "--trace-depth", str(wave_depth)] if wave_depth else [])
     recipe = [
-        path.read_bytes() for path in (Path(__file__), _BENCH / "Vtop.h", _BENCH / "model.cpp")
+        path.read_bytes()
+        for path in (Path(__file__), _BENCH / "Vtop.h", _BENCH / "model.cpp", _BENCH / "signs.h")
     ]
     recipe_key = [str(tool.path), tool.version, cocotb.__version__, str(bool(wave_depth)), *recipe]
 
@@ -104,7 +109,7 @@ def _verilate_beside_runtime(
     def build_in(folder: Path) -> None:
         parts = ["", "_vpi", "_dpi", "_threads", *(["_vcd_c"] if compiler.waves else [])]
         files = [compiler.include / f"verilated{part}.cpp" for part in parts]
-        files.append(share_dir / "lib" / "verilator" / "verilator.cpp")
+        files.append(_COCOTB_MAIN)
         command = compiler.command(work, "runtime", files, _COLD_FLAGS)
         run_compiler([pending.pop(), command], work, compiler.tool)
         shutil.move(work / "runtime.o", folder)

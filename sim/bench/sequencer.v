@@ -36,7 +36,6 @@ module shiftloom_bench_sequencer (
       state <= FETCH;
       at <= 0;
       {waiting, awvalid, wvalid, arvalid} <= 0;
-      $fflush;  // the probes' records
       outcome <= how;
       finished <= go;
     end

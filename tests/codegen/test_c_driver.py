@@ -126,7 +126,18 @@ def test_the_rules_match_numpys_at_ties_and_in_every_tail(small_bundle, folder):
     manifest = load_manifest(small_bundle)
     kernel, classifier = manifest.classifier()
     rule = replace(classifier.input, gain=(0.3, -1.7, 1.0), bias=(0.1, 0.7, 0.0))
-    order = ["scale", "leaky_relu", "clip", "round", "tanh", "log_softmax", "exp", "sigmoid", "log", "softmax"]
+    order = [
+        "scale",
+        "leaky_relu",
+        "clip",
+        "round",
+        "tanh",
+        "log_softmax",
+        "exp",
+        "sigmoid",
+        "log",
+        "softmax",
+    ]
     assert set(order) == set(FUNCTIONS)
     tail = tuple(TailStep(f, *((-np.inf, 2) if f == "clip" else (0.3, 0.1))) for f in order)
     output = replace(classifier.output, tail=tail)

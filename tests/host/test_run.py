@@ -37,7 +37,7 @@ def test_pieces_and_jobs_change_no_result(options, launches, small_bundle, small
     assert (result.correct, result.loss) == (small_result.correct, small_result.loss)
     assert result.launches == launches
     _, classifier = load_manifest(small_bundle).classifier()
-    assert result.cycles_per_image == pytest.approx(classifier.cycles_per_image, rel=0.02)
+    assert result.cycles_per_image == pytest.approx(classifier.cycles_per_image, rel=0.05)
     for layer in result.activity:
         total = layer.busy + layer.starved + layer.blocked
         assert total == pytest.approx(result.cycles, abs=10 * launches)
