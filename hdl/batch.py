@@ -38,18 +38,20 @@ class Tally:
 class Cursor:
     """An `address` that starts at `base` and grows by `stride` whenever `step` is high.
 
-    It is `valid` from the second cycle, and not in the cycle after a step, in which the carry
-    reaches its upper half.
+    It is `valid` from the second cycle, but not in the two after a step: the lower half grows
+    in the first, which `stepped` marks, and the upper half in the second.
     """
 
     def __init__(self, m: Module, base: Value, stride: Any, step: Value, name: str) -> None:
         self.address = Signal(len(base), name=f"{name}_address", reset_less=True)
         self.valid = Signal(name=f"{name}_address_valid")
+        self.stepped = Signal(name=f"{name}_stepped")
         low, high = self.address[:32], self.address[32:]
         loaded = Signal(name=f"{name}_loaded")
         carry = Signal(name=f"{name}_carry")
-        m.d.sync += [loaded.eq(1), carry.eq(0), self.valid.eq(~step)]
-        with m.If(step):
+        m.d.sync += [loaded.eq(1), carry.eq(0)]
+        m.d.sync += [self.stepped.eq(step), self.valid.eq(~step & ~self.stepped)]
+        with m.If(self.stepped):
             m.d.sync += Cat(low, carry).eq(low + stride)
         with m.If(carry):
             m.d.sync += high.eq(high + 1)
@@ -113,9 +115,9 @@ class BatchReader(Component):
         with m.If(moves(request)):
             m.d.sync += spare.eq(spare - rest)
 
-        asked = Tally(m, self.batch, moves(request), "asked")
         base = self.base & -word
         cursor = Cursor(m, base[:64], length, moves(request), "next")
+        asked = Tally(m, self.batch, cursor.stepped, "asked")
         m.d.comb += [
             request.valid.eq(asked.more & cursor.valid),
             request.payload.address.eq(cursor.address),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Shape, Signal
+from amaranth.hdl import Module, Mux, Shape, Signal, Value
 from amaranth.lib.wiring import connect, flipped
 from amaranth.utils import ceil_log2
 
@@ -102,7 +102,7 @@ class Classifier(Core):
         ]
         self._read_targets(m, head.target)
         written = self._write(m, fork.o[1], head.o)
-        m.d.sync += self.done.eq(written.finished & head.settled)
+        m.d.sync += self.done.eq(written & head.settled)
         return m
 
     def _read_targets(self, m: Module, o: Any) -> None:
@@ -124,18 +124,18 @@ class Classifier(Core):
             self.bad_index.eq(unchecked & ~in_range),
         ]
 
-    def _write(self, m: Module, logits: Any, predictions: Any) -> Tally:
-        """Writes each image's logits, then its prediction."""
+    def _write(self, m: Module, logits: Any, predictions: Any) -> Value:
+        """Writes each image's logits, then its prediction. Returns whether all are written."""
         address, data, classes = self.write.address, self.write.data, self.loss.classes
-        written = Tally(m, self.args.batch, moves(predictions), "written")
         in_logits = Signal(init=1)
         addressed = Signal()
         row_bytes = _INT32_BYTES * classes
         row = Cursor(m, self.args.logits, row_bytes, moves(address) & in_logits, "logits")
         cell = Cursor(m, self.args.predictions, _INT32_BYTES, moves(address) & ~in_logits, "class")
+        rows = Tally(m, self.args.batch, row.stepped, "rows")
         column = Counter(m, classes, moves(logits), "column")
         m.d.comb += [
-            address.valid.eq(~addressed & written.more & Mux(in_logits, row.valid, cell.valid)),
+            address.valid.eq(~addressed & Mux(in_logits, row.valid & rows.more, cell.valid)),
             address.payload.eq(Mux(in_logits, row.address, cell.address)),
             data.valid.eq(Mux(in_logits, logits.valid, predictions.valid)),
             data.payload.data.eq(Mux(in_logits, logits.payload[0], predictions.payload)),
@@ -148,4 +148,4 @@ class Classifier(Core):
             m.d.sync += [in_logits.eq(~in_logits), addressed.eq(0)]
         with m.Elif(moves(address)):
             m.d.sync += addressed.eq(1)
-        return written
+        return rows.finished & in_logits & ~addressed

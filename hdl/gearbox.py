@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Shape, ShapeLike, Signal, Value
+from amaranth.hdl import Cat, Module, Shape, ShapeLike, Signal, Value
 from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import connect, flipped
 
@@ -48,9 +48,14 @@ class Gearbox(Processor):
         window = Cat(earlier, word)
 
         # Where in `word` the next beat ends; past its end, that beat needs more words.
-        end = Signal(range(max(units_in, units_out)), init=units_out - 1)
-        emits = 1 if units_out <= units_in else end < units_in
-        used_up = 1 if units_out >= units_in else end >= units_in - units_out
+        ends, first = range(max(units_in, units_out)), units_out - 1
+        emitting = [end < units_in for end in ends]
+        leaving = [end + units_out >= units_in for end in ends]
+        following = [end + units_out * emitting[end] - units_in * leaving[end] for end in ends]
+        end = Signal(ends, init=first)
+        emits = Signal(init=emitting[first])
+        used_up = Signal(init=leaving[first])
+
         beats = [window[n * unit : (n + units_out) * unit] for n in range(units_in)]
         m.d.comb += [
             outlet.i.valid.eq(has_word & emits),
@@ -58,8 +63,11 @@ class Gearbox(Processor):
             self.i.ready.eq(~has_word | outlet.i.ready & used_up),
         ]
         with m.If(has_word & outlet.i.ready):
-            step = Mux(emits, Mux(used_up, units_out - units_in, units_out), -units_in)
-            m.d.sync += end.eq(end + step)
+            m.d.sync += [
+                end.eq(select(end, following)),
+                emits.eq(select(end, [emitting[then] for then in following])),
+                used_up.eq(select(end, [leaving[then] for then in following])),
+            ]
             with m.If(used_up):
                 m.d.sync += earlier.eq(window[len(word) :])
         with m.If(self.i.ready):

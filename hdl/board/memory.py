@@ -7,9 +7,11 @@ from amaranth.lib import data
 from amaranth.lib.wiring import Component, In
 from amaranth.utils import exact_log2
 
-from ..axi import OKAY, PAGE_BYTES, SLVERR, axi4
+from ..axi import OKAY, SLVERR, axi4
 from ..stream import Skid, memory, moves, select
 from .bridge import ACCESS
+
+PAGE_BYTES = 4096  # no AXI burst crosses a multiple of this
 
 
 class BufferMemory(Component):
