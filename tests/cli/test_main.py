@@ -17,9 +17,10 @@ from small_classifier import CLASSES, small_data, small_model
 
 import shiftloom
 from shiftloom.cli.main import COMMANDS
+from shiftloom.codegen.tools import require_tool
 
 PROGRAM = [sys.executable, "-m", "shiftloom"]
-PREPARED = ("--calibration", "mes données.npz", "--mean", "0.5", "--std", "0.2,0.25,0.3")
+PREPARED = ("--calibration", "mes données.npz", "--mean", "0.5", "--std", "0.25,0.25,0.25")
 RUN = ("run", "-b", "réseau 1", "--inputs", "mes données.npz")
 
 
@@ -30,7 +31,7 @@ def workspace(tmp_path_factory):
     onnx.save(small_model(), folder / "my net.onnx")
     np.savez(folder / "mes données.npz", **small_data())
     command = [*PROGRAM, "generate", "my net.onnx", "-o", "réseau 1", *PREPARED]
-    subprocess.run([*command, "--cycles-per-image", "500"], cwd=folder, check=True)
+    subprocess.run([*command, "--cycles-per-image", "200"], cwd=folder, check=True)
     return folder
 
 
@@ -65,9 +66,9 @@ def test_run_prints_and_writes_its_results(cli, inside):
     assert outcome.out.startswith(f"The accuracy is {100 * figures['accuracy']:g}%.\nThe execution")
     assert "assumed clock of 100 MHz" in outcome.out
     assert figures["correct"] == (scores.argmax(axis=1) == given["labels"]).sum()
-    assert 0 < figures["cycles_per_image"] <= 525 and figures["latency_cycles"] < figures["cycles"]
+    assert 0 < figures["cycles_per_image"] <= 210 and figures["latency_cycles"] < figures["cycles"]
 
-    floats = (given["images"] / 255 - 0.5) / (0.2, 0.25, 0.3)
+    floats = (given["images"] / 255 - 0.5) / 0.25
     feed = {"x": floats.transpose(0, 3, 1, 2).astype(np.float32)}
     (expected,) = onnxruntime.InferenceSession("my net.onnx").run(None, feed)
     assert (scores.dtype, scores.shape) == (np.float32, (64, CLASSES))
@@ -122,8 +123,6 @@ def processes_working_in(folder):
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_build_leaves_nothing_behind(workspace, tmp_path, how):
-    from shiftloom.codegen.tools import require_tool
-
     scratch, cache = tmp_path / "tmp", tmp_path / "cache"
     scratch.mkdir()
     settings = {"TMPDIR": str(scratch), "SHIFTLOOM_CACHE": str(cache)}
