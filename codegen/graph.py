@@ -12,10 +12,10 @@ import numpy as np
 
 from ..host.errors import InputError
 from .layers import Edge, Geometry, Layer, Reference, Requant
-from .layers.base import exact_float
+from .layers.base import exact_float, pixels, planes
 
 # The reference works on as many images at once as keep a tensor in the processor's cache.
-_CHUNK_ELEMENTS = 1 << 16
+_CHUNK_ELEMENTS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +92,8 @@ class Graph:
 
     def _evaluate(self, codes: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         last_reader = {name: node for node in self.nodes for name in node.inputs}
-        batch = codes.reshape(-1, *self.input.shape).astype(exact_float(self.input.magnitude))
-        live = {self.input_name: batch}
+        batch = planes(codes.reshape(-1, *self.input.shape))
+        live = {self.input_name: pixels(batch.astype(exact_float(self.input.magnitude), order="C"))}
         for node, reference in zip(self.nodes, self._references, strict=True):
             live[node.name] = reference(*(live[name] for name in node.inputs))
             yield node.name, live[node.name]

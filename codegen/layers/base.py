@@ -85,3 +85,13 @@ def exact_float(magnitude: float) -> type[np.floating]:
     """The smallest float type that holds every integer up to `magnitude`."""
     assert magnitude < 2**53
     return np.float32 if magnitude < 2**24 else np.float64
+
+
+def planes(batch: np.ndarray) -> np.ndarray:
+    """A view `[C, N, H, W]`. Batches lie so in memory, which gives NumPy long inner loops."""
+    return batch.transpose(3, 0, 1, 2)
+
+
+def pixels(channel_planes: np.ndarray) -> np.ndarray:
+    """The view `[N, H, W, C]` again."""
+    return channel_planes.transpose(1, 2, 3, 0)

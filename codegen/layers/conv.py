@@ -7,7 +7,7 @@ import numpy as np
 from amaranth.hdl import Const
 
 from ..circuit.chain import Chain, Target
-from .base import Edge, Layer, Reference, exact_float
+from .base import Edge, Layer, Reference, exact_float, pixels, planes
 from .folding import ConvCircuits
 from .geometry import Geometry
 from .requant import Requant
@@ -35,25 +35,19 @@ class Conv(Layer):
         requantize = self.requant.reference([reach], output)
         outputs, _, _, fan_in = self.weights.shape
         per_group = outputs // self.groups
-        # [groups, taps × inputs, outputs]
-        matrices = self.weights.reshape(self.groups, per_group, -1).transpose(0, 2, 1).astype(dtype)
+        matrices = self.weights.reshape(self.groups, per_group, -1).astype(dtype)
 
-        def depthwise(batch: np.ndarray) -> np.ndarray:
-            views = self.geometry.views(np.repeat(batch, per_group, axis=3), source.zero_point)
-            taps = matrices.transpose(1, 0, 2).reshape(-1, outputs)
-            return requantize(sum(view * tap for view, tap in zip(views, taps, strict=True)))
-
-        def dense(batch: np.ndarray) -> np.ndarray:
+        def convolve(batch: np.ndarray) -> np.ndarray:
             if self.geometry.covers(*source.shape[:2]):
-                windows = batch
+                taps = batch.transpose(1, 2, 3, 0)
             else:
-                views = self.geometry.views(batch, source.zero_point)
-                windows = views[0] if len(views) == 1 else np.stack(views, axis=3)
-            grouped = windows.reshape(len(batch) * output.pixels, -1, self.groups, fan_in)
-            rows = grouped.transpose(2, 0, 1, 3).reshape(self.groups, len(grouped), -1)
-            return requantize((rows @ matrices).transpose(1, 0, 2).reshape(-1, *output.shape))
+                views = [planes(v) for v in self.geometry.views(batch, source.zero_point)]
+                taps = views[0] if len(views) == 1 else np.array(views)
+            grouped = taps.reshape(-1, self.groups, fan_in, len(batch) * output.pixels)
+            columns = grouped.swapaxes(0, 1).reshape(self.groups, -1, grouped.shape[3])
+            return requantize(pixels((matrices @ columns).reshape(outputs, -1, *output.shape[:2])))
 
-        return depthwise if fan_in == 1 and self.groups > 1 else dense
+        return convolve
 
     def circuits(self, inputs: tuple[Edge, ...], output: Edge, target: Target) -> Iterator[Chain]:
         (source,) = inputs

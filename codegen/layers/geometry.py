@@ -73,6 +73,6 @@ def sample(
     inside = batch[:, source_rows, source_columns]
     if inside.shape[1:3] == size:
         return inside
-    padded = np.full((len(batch), *size, batch.shape[3]), fill, batch.dtype)
+    padded = np.full_like(batch, fill, shape=(len(batch), *size, batch.shape[3]))
     padded[:, rows, columns] = inside
     return padded

@@ -42,22 +42,21 @@ class Requant:
             return self._in_python_integers
         dtype = exact_float(max(significant, output.magnitude))
 
-        def spread(array: np.ndarray) -> np.ndarray:
-            # A whole image of constants gives NumPy long inner loops.
-            scaled = np.ldexp(array.astype(dtype), -self.shift)
-            return np.ascontiguousarray(np.broadcast_to(scaled, output.shape))
-
-        factors, offset = [spread(m) for m in self.multipliers], spread(self.offset)
+        offset, *factors = (
+            np.ldexp(np.asarray(array, dtype), -self.shift)
+            for array in (self.offset, *self.multipliers)
+        )
+        low, high = dtype(self.low), dtype(self.high)
 
         def requantize(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
             total = np.multiply(first, factors[0], dtype=dtype)
             for operand, factor in zip(others, factors[1:], strict=True):
-                total += np.multiply(operand, factor, dtype=dtype)
+                total = total + np.multiply(operand, factor, dtype=dtype)
             total += offset
             np.rint(total, out=total)
             if self.zero_point:
                 total += self.zero_point
-            np.clip(total, self.low, self.high, out=total)
+            total.clip(low, high, out=total)
             return total.astype(exact_float(output.magnitude), copy=False)
 
         return requantize

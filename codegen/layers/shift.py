@@ -7,7 +7,7 @@ import numpy as np
 
 from ..circuit.chain import Chain, Target, few, lane_choices
 from ..circuit.slide import slide
-from .base import Edge, Layer, Reference
+from .base import Edge, Layer, Reference, pixels, planes
 from .geometry import overlap
 
 
@@ -24,18 +24,22 @@ class Shift(Layer):
 
     def reference(self, inputs: tuple[Edge, ...], output: Edge) -> Reference:
         (source,) = inputs
-        size = source.pixels * source.channels
-        positions = np.arange(size).reshape(source.shape)
-        origins = np.full(output.shape, size)
-        for channel, offset in enumerate(self.offsets.tolist()):
-            (rows, source_rows), (columns, source_columns) = map(
-                overlap, offset, self.stride, output.shape[:2], source.shape[:2]
+        copies = [
+            tuple(
+                zip(
+                    *map(overlap, offset, self.stride, output.shape[:2], source.shape[:2]),
+                    strict=True,
+                )
             )
-            origins[rows, columns, channel] = positions[source_rows, source_columns, channel]
+            for offset in self.offsets.tolist()
+        ]
 
         def shift(batch: np.ndarray) -> np.ndarray:
-            padding = np.full((len(batch), 1), source.zero_point, batch.dtype)
-            return np.hstack([batch.reshape(len(batch), -1), padding]).take(origins, axis=1)
+            size = source.channels, len(batch), *output.shape[:2]
+            moved = np.full(size, source.zero_point, batch.dtype)
+            for after, before, (into, out_of) in zip(moved, planes(batch), copies, strict=True):
+                after[:, *into] = before[:, *out_of]
+            return pixels(moved)
 
         return shift
 
