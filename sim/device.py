@@ -81,7 +81,7 @@ class SimulatedBackend(Backend):
         self._live: set[Allocation] = set()
         self._posted: list[Command] = []
         self._written: dict[tuple[str, int], int] = {}
-        self._slice = 256
+        self._slice = 512
         self._start()
 
     def write(self, kernel: str, offset: int, words: list[int]) -> None:
@@ -137,7 +137,8 @@ class SimulatedBackend(Backend):
             now = time.monotonic()
             if now > deadline or self.cancelled():
                 return False
-            self._slice = 1 + int(self._slice * min(_SLICE_SECONDS / (now - began), 8))
+            if not self._stall:  # seeded stalls must not depend on the host's speed
+                self._slice = 1 + int(self._slice * min(_SLICE_SECONDS / (now - began), 8))
 
     def reset(self) -> None:
         """A simulator that has died is replaced. Device memory outlives it."""

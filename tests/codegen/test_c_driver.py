@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import operator_bundles
 import pytest
 from bundles import build_c, call, edit, served
 from small_classifier import small_data
@@ -142,9 +143,8 @@ def test_the_rules_match_numpys_at_ties_and_in_every_tail(small_bundle, folder):
     tail = tuple(TailStep(f, *((-np.inf, 2) if f == "clip" else (0.3, 0.1))) for f in order)
     output = replace(classifier.output, tail=tail)
     kernel = replace(kernel, classifier=replace(classifier, input=rule, output=output))
-    Path("kernels.c").write_text(
-        driver_files(replace(manifest, kernels=(kernel,)))["driver/c/kernels.c"]
-    )
+    files = driver_files(replace(manifest, kernels=(kernel,)))
+    Path("kernels.c").write_text(files["driver/c/kernels.c"])
     Path("rules.c").write_text(RULES)
     flags = "-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"
     assert call("cc", *flags, "rules.c", "shiftloom.c", "-lm", "-o", "rules.so").returncode == 0
@@ -161,3 +161,23 @@ def test_the_rules_match_numpys_at_ties_and_in_every_tail(small_bundle, folder):
         decoded = np.empty(4, np.float32)
         library.decode(logits.ctypes, decoded.ctypes)
         np.testing.assert_allclose(decoded, output.decode(logits), rtol=1e-6)
+
+
+def test_operators_run_from_c_and_from_its_program(tmp_path, monkeypatch):
+    bundle = operator_bundles.bundle(128)
+    monkeypatch.chdir(build_c(shutil.copytree(bundle / "driver/c", tmp_path / "c")))
+    source = Path(__file__).with_name("c_operators.c")
+    done = call("cc", "-I.", "-fsanitize=address,undefined", source, "libshiftloom.a", "-o", "test")
+    assert done.returncode == 0, done.stderr
+    table, rows = np.arange(30, dtype="<i2").reshape(10, 3), np.array([9, -1, 2], "<i8")
+    table.tofile("table")
+    rows.tofile("rows")
+    gather = "data=table indices=rows output=picked:18 outer=1 length=10 count=3 inner=3 rows=1"
+    with served(bundle) as server:
+        done = call("./test", server.path)
+        assert done.returncode == 0, done.stderr
+        host = "./host", "-b", bundle, "-n", "gather", "-s", server.path
+        done = call(*host, *gather.split(), "element_size=1", "index_type=2")
+        assert done.returncode == 0, done.stderr
+        assert call(*host, "colour=1").returncode == call(*host, "outer=-1").returncode == 2
+    np.testing.assert_array_equal(np.fromfile("picked", "<i2"), table[rows].ravel())

@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bundles import edit
 from small_classifier import small_data
 
 from shiftloom.codegen.drivers import driver_files
@@ -46,7 +45,9 @@ def test_one_corrupt_weight_is_found_in_its_layer(small_copy, cli):
 
 
 def test_the_watchdog_names_the_stalled_stream(small_copy):
-    edit(small_copy / "rtl/shift.v", ".o__ready(", ".o__ready(1'b0 & ")
+    kernel = small_copy / "rtl/shift.v"
+    never_ready = r"(shift_pipeline bare \(.*?\.o__ready\()", r"\g<1>1'b0 & "
+    kernel.write_text(re.sub(*never_ready, kernel.read_text(), count=1, flags=re.S))
     with pytest.raises(DeviceError, match=r"hangs.*stream out of layer 'dense' is stalled"):
         simulate(small_copy)
 
