@@ -24,7 +24,8 @@ class _Scalar:
 
 def vendor_files(manifest: Manifest) -> dict[str, str]:
     """Paths within the bundle, and their texts."""
-    files = {"rtl/waivers.vlt": render(_TEMPLATES / "waivers.vlt.j2", manifest=manifest)}
+    sources = [Path(source).name for kernel in manifest.kernels for source in kernel.sources]
+    files = {"rtl/waivers.vlt": render(_TEMPLATES / "waivers.vlt.j2", files=sources)}
     for kernel in manifest.kernels:
         files[f"vendor/{kernel.name}.tcl"] = render(
             _TEMPLATES / "package.tcl.j2", kernel=kernel, registers=list(_scalars(kernel))

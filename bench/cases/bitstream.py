@@ -4,8 +4,8 @@ from bench.measure import figure, scratch, stopwatch
 from shiftloom import bitstream, generate
 from shiftloom.sim.demo import FILES, MEAN, STD
 
-# Already about ten times as fast as the serial link can feed it.
-CYCLES_PER_IMAGE = 20_000
+# Already about five times as fast as the serial link can feed it.
+CYCLES_PER_IMAGE = 50_000
 
 
 def main() -> None:

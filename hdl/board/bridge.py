@@ -37,13 +37,9 @@ class Bridge(Component):
     so that no start bit is written twice and no done bit is lost.
     """
 
-    rx: In(1, init=1)
-    tx: Out(1, init=1)
-    access: Out(ACCESS)
-
     def __init__(self, divisor: int) -> None:
         self.divisor = divisor
-        super().__init__()
+        super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1), "access": Out(ACCESS)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

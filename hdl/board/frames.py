@@ -19,10 +19,15 @@ class Deframer(Component):
     come at least 3 cycles apart.
     """
 
-    i: In(stream.Signature(8, always_ready=True))
-    o: Out(stream.Signature(32, always_ready=True))
-    end: Out(1)
-    intact: Out(1)
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "i": In(stream.Signature(8, always_ready=True)),
+                "o": Out(stream.Signature(32, always_ready=True)),
+                "end": Out(1),
+                "intact": Out(1),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -54,8 +59,13 @@ class Deframer(Component):
 class Framer(Component):
     """Sends the words of `i`, up to one marked `last`, as a frame with a delimiter at each end."""
 
-    i: In(stream.Signature(data.StructLayout({"word": 32, "last": 1})))
-    o: Out(stream.Signature(8))
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "i": In(stream.Signature(data.StructLayout({"word": 32, "last": 1}))),
+                "o": Out(stream.Signature(8)),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

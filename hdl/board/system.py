@@ -37,12 +37,9 @@ class System(Component):
     resets the kernel.
     """
 
-    rx: In(1, init=1)
-    tx: Out(1, init=1)
-
     def __init__(self, config: SystemConfig) -> None:
         self.config = config
-        super().__init__()
+        super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -97,8 +94,8 @@ def _facing(prefix: str, bus: Any) -> dict[str, Any]:
 class _LiteManager(Component):
     """Carries out each access of `host` on `bus`."""
 
-    host: In(ACCESS)
-    bus: Out(axi4_lite(ADDRESS_BITS))
+    def __init__(self) -> None:
+        super().__init__({"host": In(ACCESS), "bus": Out(axi4_lite(ADDRESS_BITS))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -23,12 +23,9 @@ class Receiver(Component):
     `o` can't be stalled. A byte whose start or stop bit is wrong is dropped.
     """
 
-    line: In(1, init=1)
-    o: Out(stream.Signature(8, always_ready=True))
-
     def __init__(self, divisor: int) -> None:
         self.divisor = _checked(divisor)
-        super().__init__()
+        super().__init__({"line": In(1, init=1), "o": Out(stream.Signature(8, always_ready=True))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -54,12 +51,9 @@ class Receiver(Component):
 class Transmitter(Component):
     """Sends each byte of `i` on `line`, which comes from a register."""
 
-    i: In(stream.Signature(8))
-    line: Out(1, init=1)
-
     def __init__(self, divisor: int) -> None:
         self.divisor = _checked(divisor)
-        super().__init__()
+        super().__init__({"i": In(stream.Signature(8)), "line": Out(1, init=1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

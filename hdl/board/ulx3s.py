@@ -25,17 +25,19 @@ class Ulx3s(Component):
     Without `pll`, as in simulation, the system runs straight from `clk_25mhz`.
     """
 
-    clk_25mhz: In(1)
-    ftdi_txd: In(1)
-    ftdi_rxd: Out(1)
-    wifi_gpio0: Out(1)
-    led: Out(1)
-
     def __init__(self, config: SystemConfig, *, pll: bool = True) -> None:
         if config.clock_hz not in CLOCKS_HZ:
             raise ValueError(f"The PLL makes the clocks in {CLOCKS_HZ}, not {config.clock_hz} Hz")
         self.config, self.pll = config, pll
-        super().__init__()
+        super().__init__(
+            {
+                "clk_25mhz": In(1),
+                "ftdi_txd": In(1),
+                "ftdi_rxd": Out(1),
+                "wifi_gpio0": Out(1),
+                "led": Out(1),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -33,11 +33,12 @@ class SerialBackend(Backend):
         kernels = {identity(bundle, k): k.name for k in load_manifest(bundle).kernels}
         with ExitStack() as stack:
             try:
-                timeouts = {"timeout": _READ_SECONDS, "write_timeout": _WRITE_SECONDS}
-                opened = stack.enter_context(serial.Serial(port, BAUD, exclusive=True, **timeouts))
+                opened = serial.Serial(
+                    port, BAUD, timeout=_READ_SECONDS, write_timeout=_WRITE_SECONDS, exclusive=True
+                )
             except (OSError, ValueError) as error:
                 raise InputError(f"Can't open {port}: {error}. Check --port.") from None
-            self.link = Link(opened)
+            self.link = Link(stack.enter_context(opened))
             found, size, self.clock_hz = struct.unpack("<QII", self.link.read(BOARD, 16))
             if found not in kernels:
                 raise DeviceError(

@@ -63,10 +63,10 @@ def test_two_kernels_pass_the_linter_in_one_design(classifier, operator, tmp_pat
     outcome = lint(*files)
     assert (outcome.returncode, outcome.stderr) == (0, "")
 
-    (theirs := tmp_path / "theirs.v").write_text(
-        "module theirs(input [1:0] a, output b);\n  assign b = a;\nendmodule\n"
+    (theirs := tmp_path / "shifter.v").write_text(
+        "module shifter(input [1:0] a, output b);\n  assign b = a;\nendmodule\n"
     )
-    assert "WIDTHTRUNC" in lint(*files, theirs, "--top-module", "theirs").stderr
+    assert "WIDTHTRUNC" in lint(*files, theirs, "--top-module", "shifter").stderr
 
 
 def test_module_names_carry_the_kernels_name(classifier):

@@ -26,7 +26,7 @@ def test_the_bytes_depend_on_neither_the_hash_seed_nor_the_folder(tmp_path):
 
     verilog = emit("1", tmp_path)
     assert verilog == emit("2", tests)
-    assert not re.search(rb"\.py|\.cc|Yosys|\[\d+\] +;\n +wire", verilog)
+    assert not re.search(rb"\.py|\.cc|Yosys|\\\S+\[\d+\] |\[-1:0\]", verilog)
 
 
 class Awkward(Component):
