@@ -1,16 +1,13 @@
 """Builds the bench around a bundle's Verilog, once for each content and simulator."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
-from amaranth.lib import wiring
 from cocotb_tools.config import lib_entry
 
 from ..codegen.cache import cached
 from ..codegen.render import render
+from ..codegen.shell import bus_ports
 from ..codegen.tools import require_tool
-from ..hdl.axi import axi4, axi4_lite
-from ..hdl.registers import ADDRESS_BITS
 from ..host.errors import InputError
 from ..host.manifest import Manifest
 from . import storage
@@ -21,13 +18,6 @@ from .verilator import build_with_verilator
 SIMULATORS = ("verilator", "icarus")
 
 _BENCH = Path(__file__).with_name("bench")
-
-
-@dataclass(frozen=True)
-class _Port:
-    name: str
-    width: int
-    from_kernel: bool
 
 
 def build(bundle: Path, manifest: Manifest, simulator: str, waves: bool = False) -> Program:
@@ -56,20 +46,13 @@ def _bench_sources(manifest: Manifest, wave_depth: int) -> dict[str, bytes]:
     top = render(
         _BENCH / "top.v.j2",
         kernels=manifest.kernels,
-        buses={
-            "control": _ports(axi4_lite(ADDRESS_BITS).flip()),
-            "gmem": _ports(axi4(manifest.bus_width)),
-        },
+        buses=bus_ports(manifest.bus_width),
         word_bytes=manifest.bus_width // 8,
         storage=storage,
         waves=wave_depth,
     )
     parts = ("sequencer.v", "memory.v", "storage.vh")
     return {"top.v": top.encode()} | {name: (_BENCH / name).read_bytes() for name in parts}
-
-
-def _ports(bus: wiring.Signature) -> list[_Port]:
-    return [_Port(name, port.shape, port.flow == wiring.Out) for name, port in bus.members.items()]
 
 
 def _build_with_icarus(sources: dict[str, bytes]) -> Program:

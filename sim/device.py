@@ -129,7 +129,8 @@ class SimulatedBackend(Backend):
             if outcome == Outcome.COMPLETE and is_done(kernel, values[1]):
                 return True
             if outcome == Outcome.STALLED:
-                is_done(kernel, self.read(kernel, CONTROL, 1)[0])
+                if is_done(kernel, self.read(kernel, CONTROL, 1)[0]):  # with its interrupt masked
+                    return True
                 raise DeviceError(
                     f"Kernel {kernel} hangs: nothing has moved for {self._patience:,} cycles. "
                     f"{self._stalled_stream(kernel)} If its Verilog was edited, generate it again."
@@ -137,7 +138,8 @@ class SimulatedBackend(Backend):
             now = time.monotonic()
             if now > deadline or self.cancelled():
                 return False
-            if not self._stall:  # seeded stalls must not depend on the host's speed
+            # Seeded stalls must not depend on the host's speed, so with them the slice is fixed.
+            if outcome == Outcome.RUNNING and not self._stall:
                 self._slice = 1 + int(self._slice * min(_SLICE_SECONDS / (now - began), 8))
 
     def reset(self) -> None:

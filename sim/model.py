@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from amaranth.hdl import Shape
 
 from ..codegen.graph import Graph
-from ..hdl.loss import CrossEntropy
+from ..codegen.shell import loss_sum
 from ..host.backend import CONTROL, DONE, IDLE, START, Allocation, Backend
 from ..host.heap import Heap
 from ..host.kernel import BAD_INDEX, BUS_ERROR, from_words, to_words
@@ -70,7 +69,7 @@ class ModelBackend(Backend):
         self._words[CONTROL] = DONE | IDLE
 
     def _classify(self) -> dict[str, int]:
-        rule, output, edge = self._classifier.input, self._classifier.output, self._graph.output
+        rule, output = self._classifier.input, self._classifier.output
         batch = self._argument("batch")
         logits = self._graph.run(self._array("images", rule.dtype, batch, *rule.model.shape))
         predictions = logits.argmax(axis=1)
@@ -81,10 +80,9 @@ class ModelBackend(Backend):
         targets = self._array("targets", "<u4", batch)
         if (outside := targets >= output.classes).any():
             return {"status": BAD_INDEX, "error_position": int(outside.argmax())}
-        loss = CrossEntropy(output.classes, Shape(edge.bits, edge.signed), output.scale)
         return {
             "correct": int((predictions == targets).sum()),
-            "loss_sum": int(loss.compute(logits, targets).sum()),
+            "loss_sum": loss_sum(self._graph, output.scale, logits, targets),
         }
 
     def _argument(self, name: str) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..hdl.registers import ADDRESS_BITS
+from ..codegen.shell import REGISTER_BYTES
 from ..host.backend import Allocation, DeviceMemoryError
 from ..host.errors import DeviceError, InputError
 from ..host.manifest import load_manifest
@@ -132,7 +132,7 @@ class _Client(socketserver.StreamRequestHandler):
         return self.server.manifest.kernels[kernel].name
 
     def _registers(self, kernel: int, offset: int, size: int) -> str:
-        if offset % 4 or size % 4 or not offset < offset + size <= 1 << ADDRESS_BITS:
+        if offset % 4 or size % 4 or not offset < offset + size <= REGISTER_BYTES:
             raise InputError(f"{size} bytes at {offset:#x} are not whole registers.")
         return self._name(kernel)
 

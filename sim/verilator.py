@@ -10,6 +10,7 @@ from pathlib import Path
 import cocotb
 from cocotb_tools.config import libs_dir, share_dir
 
+from .. import __version__
 from ..codegen.cache import cached
 from ..codegen.tools import Tool, require_tool
 from ..host.progress import waiting
@@ -30,6 +31,7 @@ _VERILATOR_FLAGS = [
 _HOT_FLAGS = ["-Os", "-include", "signs.h"]
 _COLD_FLAGS = ["-O0"]
 _UNIT_BYTES = 400_000  # less C++ than this isn't worth another parse of the headers
+_MOST_UNITS = 4  # a compiler takes some 400 MB
 _SECONDS_PER_BYTE = 1e-5  # of Verilog; only for the progress bar
 
 
@@ -65,11 +67,11 @@ class _Compiler:
 def build_with_verilator(sources: dict[str, bytes], wave_depth: int) -> Program:
     tool = require_tool("verilator")
     flags = _VERILATOR_FLAGS + (["--trace", "--trace-depth", str(wave_depth)] if wave_depth else [])
-    recipe = [
-        path.read_bytes()
-        for path in (Path(__file__), _BENCH / "Vtop.h", _BENCH / "model.cpp", _BENCH / "signs.h")
+    recipe_key = [
+        *(str(tool.path), tool.version, cocotb.__version__, __version__, str(bool(wave_depth))),
+        *(*_HOT_FLAGS, *_COLD_FLAGS),
+        *((_BENCH / name).read_bytes() for name in ("Vtop.h", "model.cpp", "signs.h")),
     ]
-    recipe_key = [str(tool.path), tool.version, cocotb.__version__, str(bool(wave_depth)), *recipe]
 
     def build_in(folder: Path) -> None:
         work = folder / "work"
@@ -125,7 +127,7 @@ def _compile_model(compiler: _Compiler, work: Path) -> list[str]:
     cold = [file for file in files if re.search(r"Slow|Syms|Trace|Dpi|ConstPool", file.name)]
     hot = [file for file in files if file not in cold]
     total = sum(file.stat().st_size for file in hot)
-    shares = [[] for _ in range(min(os.cpu_count() or 1, 1 + total // _UNIT_BYTES))]
+    shares = [[] for _ in range(min(os.cpu_count() or 1, _MOST_UNITS, 1 + total // _UNIT_BYTES))]
     for file in hot:
         min(shares, key=lambda share: sum(file.stat().st_size for file in share)).append(file)
     shares[-1].append(_BENCH / "model.cpp")

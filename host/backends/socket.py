@@ -1,7 +1,9 @@
 """A client of `shiftloom serve`, for running a bundle's driver where only NumPy is installed."""
 
 import math
+import select
 import socket
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,6 @@ from ..manifest import load_manifest
 from ..wire import ADDRESS, ANSWER, REQUEST, Status, Verb
 
 _ANSWER_SECONDS = 30.0
-_WAIT_SECONDS = 0.5  # between looks at `cancelled`
 
 
 class SocketBackend(Backend):
@@ -61,15 +62,11 @@ class SocketBackend(Backend):
         allocation.host[start:stop] = np.frombuffer(data, np.uint8)
 
     def wait(self, kernel: str, timeout: float) -> bool:
-        slices = math.ceil(timeout / _WAIT_SECONDS)
-        for _ in range(slices):
-            try:
-                self._ask(Verb.WAIT, self._kernels[kernel], size=round(1000 * timeout / slices))
-                return True
-            except TimeoutError:
-                if self.cancelled():
-                    break
-        return False
+        try:
+            self._ask(Verb.WAIT, self._kernels[kernel], size=math.ceil(1000 * min(timeout, 1e9)))
+        except TimeoutError:
+            return False
+        return True
 
     def reset(self) -> None:
         if not self._answers.closed:
@@ -86,6 +83,8 @@ class SocketBackend(Backend):
             self._socket.sendall(REQUEST.pack(verb, kernel, address, size))
             if data is not None:
                 self._socket.sendall(data)
+            if verb == Verb.WAIT:
+                self._await_answer(time.monotonic() + size / 1000)
             status, length = ANSWER.unpack(self._receive(ANSWER.size))
             answer = self._receive(length)
         except BaseException as error:
@@ -99,6 +98,11 @@ class SocketBackend(Backend):
             return answer
         kinds = {Status.NO_MEMORY: DeviceMemoryError, Status.TIMEOUT: TimeoutError}
         raise kinds.get(status, DeviceError)(answer.decode(errors="replace"))
+
+    def _await_answer(self, deadline: float) -> None:
+        while time.monotonic() < deadline and not select.select([self._socket], [], [], 0.2)[0]:
+            if self.cancelled():
+                raise ConnectionError("the wait was cancelled")
 
     def _receive(self, size: int) -> bytes:
         data = self._answers.read(size)

@@ -46,10 +46,11 @@ def test_one_corrupt_weight_is_found_in_its_layer(small_copy, cli):
 
 def test_the_watchdog_names_the_stalled_stream(small_copy):
     kernel = small_copy / "rtl/shift.v"
-    never_ready = r"(shift_pipeline bare \(.*?\.o__ready\()", r"\g<1>1'b0 & "
-    kernel.write_text(re.sub(*never_ready, kernel.read_text(), count=1, flags=re.S))
+    ports = r"(shift_pipeline bare \(.*?)\.o__ready\(.*?\)(.*?)\.o__valid\((.*?)\)(.*?\);)"
+    cut_off = r"\1.o__ready(1'b0)\2.o__valid()\4 assign \3 = 1'b0;"
+    kernel.write_text(re.sub(ports, cut_off, kernel.read_text(), count=1, flags=re.S))
     with pytest.raises(DeviceError, match=r"hangs.*stream out of layer 'dense' is stalled"):
-        simulate(small_copy)
+        simulate(small_copy, simulator="icarus")
 
 
 def test_a_wrong_prediction_of_the_rate_fails(small_copy):
