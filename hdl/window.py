@@ -76,12 +76,14 @@ class Window(Processor):
     """For each anchor and group, a beat of what `taps` picks, with `fill` outside the image.
 
     Takes a beat a cycle, with no bubble between images: the next image pushes out the last
-    windows of this one, and while none is on offer, blank pixels do. A window leaves one cycle
-    after the pixel that is `taps.lead` past its anchor arrives.
+    windows of this one, and once none has been on offer for `patience` cycles, blank pixels do.
+    A window leaves one cycle after the pixel that is `taps.lead` past its anchor arrives.
     """
 
-    def __init__(self, element: Shape, taps: Taps, fill: int, storage: Storage = "auto") -> None:
-        self._element, self._taps, self._fill = element, taps, fill
+    def __init__(
+        self, element: Shape, taps: Taps, fill: int, storage: Storage = "auto", patience: int = 1
+    ) -> None:
+        self._element, self._taps, self._fill, self._patience = element, taps, fill, patience
         self._storage: Storage = storage
         super().__init__(
             ArrayLayout(element, taps.lanes), ArrayLayout(element, taps.picks.shape[1])
@@ -101,7 +103,7 @@ class Window(Processor):
         else:
             blank = Signal()  # the pixel under way is not the input's
             pixel = Counter(m, taps.image[0] * taps.image[1], moves(self.i) & group.last, "pixel")
-            flushing = anchored & pixel.first & group.first
+            flushing = self._input_has_paused(m) & anchored & pixel.first & group.first
             m.d.comb += [
                 self.i.ready.eq(free & ~blank),
                 step.eq(free & (self.i.valid | blank | flushing)),
@@ -124,6 +126,15 @@ class Window(Processor):
                 self.o.valid.eq(step & anchored & on_row & on_column),
             ]
         return m
+
+    def _input_has_paused(self, m: Module) -> Value:
+        paused = Signal()
+        waited = Signal(range(self._patience))
+        with m.If(self.i.valid):
+            m.d.sync += [waited.eq(0), paused.eq(0)]
+        with m.Else():
+            m.d.sync += [waited.eq(waited + 1), paused.eq(paused | (waited == self._patience - 1))]
+        return paused
 
     def _on_grid(self, m: Module, position: Counter, step: Value, axis: int) -> Value:
         """Whether the position along one axis is an anchor's."""

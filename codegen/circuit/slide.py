@@ -64,16 +64,18 @@ def slide(
         stream.element, records, length * math.prod(outputs) // records, taps.picks.shape[1]
     )
     longest = max((stop - start for start, stop, _ in taps.segments), default=0)
+    # A blank pixel would hold up the next image if that were merely arriving at its usual pace.
+    patience = -(-target.cycles // chain.stream.beats)
     for storage in target.storages(longest if longest > SHALLOW else 0, "distributed"):
         stage = Stage(
             role="window",
-            build=partial(Window, stream.element, taps, fill, storage),
+            build=partial(Window, stream.element, taps, fill, storage, patience),
             output=output,
             beats_in=chain.stream.beats,
             sources=partial(_sources, taps),
             latency=1,
             parts=_parts(taps, stream.element.width, storage, target.family),
-            flushes=taps.lead > 0,
+            flushes_after=patience if taps.lead else 0,
         )
         slid = chain.then(stage)
         if ragged:
@@ -102,7 +104,7 @@ def _sources(taps: Taps) -> np.ndarray:
 
 def _parts(taps: Taps, bits: int, storage: Storage, family: Family) -> Parts:
     parts = counter(taps.groups) + counter(taps.image[0]) * 2 + counter(taps.image[1]) * 2
-    parts += counter(math.prod(taps.image) if taps.lead else 1)
+    parts += counter(math.prod(taps.image) if taps.lead else 1) * 1.5
     for start, stop, lanes in taps.segments:
         kind = storage if stop - start > SHALLOW else "distributed"
         parts += family.delay_line(len(lanes) * bits, stop - start, kind)

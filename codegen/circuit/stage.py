@@ -77,7 +77,7 @@ class Stage:
     sources: Callable[[], np.ndarray]
     latency: int
     parts: Parts
-    flushes: bool = False
+    flushes_after: int = 0  # cycles without input, if it flushes at all
 
     @property
     def cycles(self) -> int:

@@ -136,7 +136,7 @@ def _latency(netlist: Netlist, pace: _Pace) -> int:
         accepts = _accept(
             functools.reduce(np.maximum, map(departs.__getitem__, cell.inputs)), gaps, None
         )
-        flush = accepts[-1] + gaps[-1] + _before(gaps)
+        flush = accepts[-1] + max(gaps[-1], cell.stage.flushes_after + 1) + _before(gaps)
         departs[cell] = np.concatenate([accepts, flush])[beats] + offsets + cell.stage.latency
     return int(departs[cells[-1]][-1]) + 1
 
@@ -158,7 +158,7 @@ def _guard_flushes(netlist: Netlist) -> list[tuple[Cell, Cell]]:
         )
         common = functools.reduce(operator.and_, map(always.__getitem__, cell.readers), -1)
         always[cell] = (common if cell.readers else 0) | 1 << index
-    flushing = sum(1 << index for index, cell in enumerate(cells) if cell.stage.flushes)
+    flushing = sum(1 << index for index, cell in enumerate(cells) if cell.stage.flushes_after)
 
     guards = []
     for index, fork in enumerate(cells):
