@@ -5,6 +5,7 @@ from importlib.metadata import entry_points
 from os import PathLike
 
 from ..hdl.ops import Copy, Fill, Gather
+from ..hdl.ops.parts import check_bus_width
 from ..hdl.shell import Core, Kernel
 from ..host.errors import InputError
 from ..host.manifest import Manifest
@@ -39,13 +40,15 @@ def generate_operators(
     if not factories:
         raise InputError(f"Name at least one operator, of {', '.join(BUILT_IN)}.")
 
+    try:
+        check_bus_width(bus_width)
+    except ValueError as error:
+        raise InputError(f"{error}.") from None
+
     designs = []
     with progress("Generating", len(factories), "kernels") as bar:
         for name, factory in factories.items():
-            try:
-                core = factory(bus_width)
-            except ValueError as error:
-                raise InputError(f"Can't build {name}: {error}.") from None
+            core = factory(bus_width)
             designs.append(kernel_design(name, Kernel(core), getattr(core, "parameters", None)))
             bar.update(1)
     return write_bundle(output, designs)

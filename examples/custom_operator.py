@@ -56,7 +56,13 @@ class ClampCore(Core):
         clamped = Cat(
             Mux(x < args.low, args.low, Mux(x > args.high, args.high, x)) for x in elements
         )
-        forward(m, beat, result, {"data": clamped, "count": beat.p.count, "last": beat.p.last})
+        forward(
+            m,
+            "clamped",
+            beat,
+            result,
+            {"data": clamped, "count": beat.p.count, "last": beat.p.last},
+        )
         with m.If(moves(result) & result.p.last):
             m.d.sync += self.done.eq(1)
         return m

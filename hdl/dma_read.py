@@ -94,11 +94,13 @@ class Reader(wiring.Component):
         with m.If(request.ready):
             skew = 0 if self.port.aligned else request.p.address[:byte_bits]
             start = (request.p.address[byte_bits:block_bits] << byte_bits) | skew
+            # `start - 1` in plain logic, so that the sum has one carry chain.
+            before = Cat((start[n] ^ (start[:n] == 0) for n in range(block_bits)), start == 0)
             m.d.sync += [
                 busy.eq(request.valid & request.p.length.any()),
                 word.eq(request.p.address[byte_bits:]),
                 first_byte.eq(skew),
-                end.eq(request.p.length + (start - 1)),
+                end.eq(request.p.length + before.as_signed()),
             ]
         with m.Elif(moves(burst)):
             m.d.sync += [
@@ -108,10 +110,13 @@ class Reader(wiring.Component):
 
         m.submodules.buffer = buffer = Fifo(word_layout(self.bus_width), depth)
         m.d.comb += [buffer.i.valid.eq(self.word.valid), buffer.i.payload.eq(self.word.payload)]
+        # A burst reserves the most that it could take, and gives the rest back a cycle later.
         released = Signal()
+        surplus = Signal(word_bits)
         m.d.sync += [
             released.eq(moves(buffer.o)),
-            free.eq(Mux(moves(burst), free + released + ~burst.p.len.as_signed(), free + released)),
+            surplus.eq(Mux(moves(burst), ~burst.p.len, 0)),
+            free.eq(free + Cat(surplus, moves(burst)).as_signed() + released),
         ]
 
         o = self.client.data

@@ -62,7 +62,7 @@ class Copy(Core):
         m.submodules.nest = nest = Nest()
         m.submodules.fork = fork = Fork(nest.o.payload.shape(), 2)
         m.submodules.rows = rows = Strider()
-        m.submodules.waiting = waiting = Fifo(OFFSET, IN_FLIGHT)
+        m.submodules.waiting = waiting = Fifo(OFFSET, IN_FLIGHT, "distributed")
         m.submodules.segments = segments = Strider()
         m.submodules.ring = ring = Ring(self.bus_width, args.shape())
         m.d.comb += [
@@ -86,10 +86,10 @@ class Copy(Core):
             ]
         wiring.connect(m, waiting.o, segments.i)
         row = {"address": args.source + rows.o.payload, "length": args.row_bytes}
-        forward(m, rows.o, self.read0.request, row)
-        forward(m, segments.o, self.write.address, args.output + segments.o.payload)
+        forward(m, "row", rows.o, self.read0.request, row)
+        forward(m, "segment", segments.o, self.write.address, args.output + segments.o.payload)
         wiring.connect(m, wiring.flipped(self.read0.data), ring.i)
-        wiring.connect(m, ring.o, wiring.flipped(self.write.data))
+        forward(m, "leaving", ring.o, self.write.data, ring.o.payload)
         all_written = none_open(m, moves(nest.o), moves(ring.o) & ring.ends_tile)
-        m.d.comb += self.done.eq(nest.finished & all_written)
+        m.d.comb += self.done.eq(nest.finished & all_written & ~self.write.data.valid)
         return m

@@ -8,7 +8,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..stream import select
-from .parts import latch
+from .parts import delayed, latch
 
 
 class IndexType(enum.IntEnum):
@@ -30,7 +30,7 @@ class Decoder(wiring.Component):
     infinite or NaN. Both come `LATENCY` cycles of `advance` later; one a cycle.
     """
 
-    LATENCY = 3
+    LATENCY = 5
 
     def __init__(self, bits: int) -> None:
         if not 17 <= bits <= 32:
@@ -49,30 +49,31 @@ class Decoder(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        i, bits = self.i, self.bits
-        fraction, exponent, zero = i[:10], i[10:15], i[:15] == 0
-        # With 11 bits below the point. An exponent under 15, of a value under 1, is told apart.
-        fixed = Cat(fraction, exponent.any()) << exponent[:4]
-        magnitude = Mux(exponent[4], (fixed << 2)[11:27], exponent[:4].all())
-        dropped = Mux(exponent[4], fixed[:9].any(), fraction.any() | (exponent != 15))
-        negative = i[15] & ~zero
-
-        def too_wide(width: int) -> Value:
-            return i[bits - 1 : width].any() & ~i[bits - 1 : width].all()
-
-        # A negative float is held as its ones' complement, and the one is added with the length.
-        whole = Cat(magnitude ^ negative.replicate(16), negative).as_signed()
-        values = [i[:16].as_signed(), i[:bits].as_signed(), i[:bits].as_signed(), whole]
-        faults = [0, too_wide(32), too_wide(64), (dropped & ~zero) | exponent.all()]
+        bits, is_float = self.bits, self.kind == IndexType.FLOAT16
         with m.If(self.advance):
-            value = latch(m, "value", select(self.kind, values), signed(bits))
-            carry = latch(m, "carry", negative & (self.kind == IndexType.FLOAT16))
-            invalid = latch(m, "invalid", select(self.kind, faults))
+            i = latch(m, "element", self.i)
 
-            wrapped = value + Mux(value[-1], self.length, 0) + carry
+            fraction, exponent, zero = i[:10], i[10:15], i[:15] == 0
+            # Of a value of 2 or more, with 9 bits below the point. Below 2, only 0 and 1 are whole.
+            fixed = Cat(fraction, 1) << exponent[:4]
+            magnitude = latch(m, "magnitude", Mux(exponent[4], fixed[9:25], exponent[:4].all()))
+            dropped = Cat(fraction[n] & (exponent[:4] < 9 - n) for n in range(9)).any()
+            not_whole = Mux(exponent[4], dropped, ~zero & (fraction.any() | (exponent != 15)))
+            too_wide = [i[bits - 1 : n].any() & ~i[bits - 1 : n].all() for n in (32, 64)]
+            invalid = latch(
+                m, "unfit", select(self.kind, [0, *too_wide, not_whole | exponent.all()])
+            )
+            negative = latch(m, "negative", i[15] & ~zero & is_float)
+            integer = Mux(self.kind == IndexType.INT16, i[:16].as_signed(), i[:bits].as_signed())
+            integer = latch(m, "integer", integer, signed(bits))
+
+            # A negative float is held as its ones' complement; the one is added with the length.
+            whole = Cat(magnitude ^ negative.replicate(16), negative).as_signed()
+            value = latch(m, "value", Mux(is_float, whole, integer), signed(bits))
+            wrapped = value + Mux(value[-1], self.length, 0) + latch(m, "carry", negative)
             place = latch(m, "place", wrapped, signed(bits))
-            invalid = latch(m, "still_invalid", invalid)
 
+            invalid = delayed(m, "invalid", invalid, 2)
             bad = latch(m, "is_bad", invalid | place[-1] | (place[:-1] >= self.length))
             place = latch(m, "checked", place[:-1])
         m.d.comb += [self.o.eq(place), self.bad.eq(bad)]

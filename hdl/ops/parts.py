@@ -7,12 +7,13 @@ from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal, Value, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..stream import moves
+from ..stream import Skid, moves
 
 OFFSET_BITS = 32
 """Offsets from a pointer, and counts. An operand is therefore smaller than 2 GiB."""
 
 ELEMENT_SIZES = (1, 2, 4, 8)
+PRODUCT_LATENCY = 2
 
 
 def check_bus_width(bus_width: int) -> None:
@@ -29,16 +30,32 @@ def latch(m: Module, name: str, value: Any, shape: ShapeLike | None = None) -> S
     return register
 
 
-def forward(m: Module, i: Any, o: Any, payload: Value | Mapping[str, Any]) -> None:
-    """Pass each beat of `i` to `o` through one register, with `payload` in place of its own."""
-    held = Signal.like(o.payload, reset_less=True)
-    m.d.comb += [i.ready.eq(~o.valid | o.ready), o.payload.eq(held)]
-    with m.If(i.ready):
-        m.d.sync += o.valid.eq(i.valid)
-        if isinstance(payload, Mapping):
-            m.d.sync += [held[name].eq(value) for name, value in payload.items()]
-        else:
-            m.d.sync += held.eq(payload)
+def delayed(m: Module, name: str, value: Any, cycles: int, *, reset: bool = False) -> Any:
+    """`value` so many cycles later. Control, unlike data, needs a `reset`."""
+    for stage in range(cycles):
+        earlier, value = value, Signal(value.shape(), name=f"{name}_{stage}", reset_less=not reset)
+        m.d.sync += value.eq(earlier)
+    return value
+
+
+def product(m: Module, name: str, a: Value, b: Value, bits: int) -> Signal:
+    """The low `bits` (at most 32) of `a * b`, `PRODUCT_LATENCY` cycles later."""
+    total = latch(m, f"{name}_low", a[: min(bits, 16)] * b[: min(bits, 16)], bits)
+    if bits > 16:
+        for n, (high, low) in enumerate([(a, b), (b, a)]):
+            total += latch(m, f"{name}_cross{n}", high[16:bits] * low[:16], bits - 16) << 16
+    return latch(m, name, total, bits)
+
+
+def forward(m: Module, name: str, i: Any, o: Any, payload: Any) -> None:
+    """Pass each beat of `i` to `o` through a `Skid`, with a value or fields as its `payload`."""
+    m.submodules[name] = skid = Skid(o.payload.shape())
+    m.d.comb += [skid.i.valid.eq(i.valid), i.ready.eq(skid.i.ready)]
+    m.d.comb += [o.valid.eq(skid.o.valid), o.payload.eq(skid.o.payload), skid.o.ready.eq(o.ready)]
+    if isinstance(payload, Mapping):
+        m.d.comb += [skid.i.payload[field].eq(value) for field, value in payload.items()]
+    else:
+        m.d.comb += skid.i.payload.eq(payload)
 
 
 def none_open(m: Module, opens: Value, closes: Value) -> Value:
@@ -61,6 +78,11 @@ def aligned_slice(word: Value, offset: Value, width: int, low_bit: int = 0) -> V
             low = Mux(offset[bit], word[half : 2 * half], word[:half])
             word = Cat(low, word[half : max(half, width)])
     return word
+
+
+def saturate(value: Value, bits: int) -> Value:
+    """`value`, or the greatest number of so many `bits` if that is less."""
+    return Mux(value[bits:].any(), (1 << bits) - 1, value[:bits])
 
 
 def lesser(a: Any, b: Any) -> Value:

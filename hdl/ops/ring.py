@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ..axi import beat_layout
 from ..stream import moves
 from .cast import Cast, ElementType
-from .parts import latch
+from .parts import delayed, latch
 from .tile import Tile, lanes_for, lanes_of, pack, widest
 
 RING_WORDS = 512
@@ -36,7 +36,9 @@ class Ring(wiring.Component):
         m.submodules.tile = tile = Tile(self.bus_width, RING_WORDS)
         advance = tile.advance
         # These count words, with one bit more than an address so that full and empty differ.
-        stored, begun, freed = (Signal(range(2 * RING_WORDS)) for _ in range(3))
+        stored = Signal(range(2 * RING_WORDS))
+        begun = Signal(range(2 * RING_WORDS))
+        freed = Signal(range(2 * RING_WORDS))
         m.d.comb += [
             advance.eq(~self.o.valid | self.o.ready),
             self.i.ready.eq((stored ^ freed) != RING_WORDS),
@@ -52,19 +54,17 @@ class Ring(wiring.Component):
 
         with m.If(advance):
             group, addresses = self._scan(m, tile, loaded, begun, lanes)
-            for stage in range(Tile.LATENCY + Cast.LATENCY + 1):
-                earlier, group = group, Signal.like(group, name=f"group{stage}")
-                m.d.sync += group.eq(earlier)
-                if stage == 0:
-                    with m.If(earlier.valid & earlier.ends_tile):  # its last words are being read
-                        m.d.sync += freed.eq(freed + args.tile_words)
+            with m.If(group.valid & group.ends_tile):  # its last words are being read
+                m.d.sync += freed.eq(freed + args.tile_words)
+            group = delayed(m, "group", group, Tile.LATENCY + Cast.LATENCY, reset=True)
         m.d.comb += [port.eq(at) for port, at in zip(tile.address, addresses, strict=True)]
-        elements = [self._cast(m, tile, lane, casts) for lane in range(tile.lanes)]
-        with m.If(advance):
-            packed = latch(m, "packed", pack(self.bus_width, elements, args.output_type[:2]))
+        # From float32 to float32, any 32 bits pass through a `Cast` unchanged.
+        source = latch(m, "source", Mux(casts, args.source_type, ElementType.FLOAT32))
+        target = latch(m, "target", Mux(casts, args.output_type, ElementType.FLOAT32))
+        elements = [self._cast(m, tile, lane, source, target) for lane in range(tile.lanes)]
         m.d.comb += [
             self.o.valid.eq(group.valid),
-            self.o.p.data.eq(packed),
+            self.o.p.data.eq(pack(self.bus_width, elements, args.output_type[:2])),
             self.o.p.count.eq(group.bytes),
             self.o.p.last.eq(group.last),
             self.ends_tile.eq(group.ends_tile),
@@ -75,12 +75,15 @@ class Ring(wiring.Component):
         """Address the tile a group of elements at a time; return the group and its addresses."""
         args, bits = self.args, tile.address_bits
         active = Signal()
-        at, segment_at = Signal(bits, reset_less=True), Signal(bits, reset_less=True)
-        elements_left, segments_left = Signal(16, reset_less=True), Signal(16, reset_less=True)
+        at = Signal(bits, reset_less=True)
+        segment_at = Signal(bits, reset_less=True)
+        elements_left = Signal(16, reset_less=True)
+        segments_left = Signal(16, reset_less=True)
         ends_segment = (elements_left[4:] == 0) & (elements_left[:4] <= lanes)
         ends_tile = ends_segment & (segments_left == 1)
         step = args.element_step[:bits]
-        leap = latch(m, "leap", sum(Mux(lanes[n], step << n, 0) for n in range(len(lanes))), bits)
+        lanes_log2 = Cat((lanes & 0b1010).any(), (lanes & 0b1100).any())
+        leap = latch(m, "leap", step << lanes_log2, bits)
 
         with m.If(~active):
             start = (begun << tile.byte_bits) + args.origin
@@ -111,19 +114,18 @@ class Ring(wiring.Component):
         ]
         return group, addresses
 
-    def _cast(self, m: Module, tile: Tile, lane: int, casts: Value) -> Value:
+    def _cast(self, m: Module, tile: Tile, lane: int, source: Value, target: Value) -> Value:
         """The lane's element, cast if asked, `Cast.LATENCY` stages later."""
         low, rest = Cat(), tile.element[lane][: widest(self.bus_width, lane)]
         if lane < lanes_of(self.bus_width, 4):
             m.submodules[f"cast{lane}"] = cast = Cast()
-            m.d.comb += [  # from float32 to float32, any 32 bits pass unchanged
-                cast.source.eq(Mux(casts, self.args.source_type, ElementType.FLOAT32)),
-                cast.target.eq(Mux(casts, self.args.output_type, ElementType.FLOAT32)),
+            m.d.comb += [
+                cast.source.eq(source),
+                cast.target.eq(target),
                 cast.advance.eq(tile.advance),
                 cast.i.eq(rest),
             ]
             low, rest = cast.o, rest[32:]
         with m.If(tile.advance):
-            for stage in range(Cast.LATENCY if len(rest) else 0):
-                rest = latch(m, f"lane{lane}_{stage}", rest)
+            rest = delayed(m, f"lane{lane}", rest, Cast.LATENCY if len(rest) else 0)
         return Cat(low, rest)

@@ -1,5 +1,6 @@
 """Property tests of the operators, `simulate` and `op` on their bundles, and the examples."""
 
+import re
 import runpy
 import shutil
 import sys
@@ -125,3 +126,11 @@ def test_the_chain_example(tmp_path, monkeypatch):
 def test_the_custom_operator_example(tmp_path, monkeypatch, capsys):
     run_example(monkeypatch, "custom_operator.py", tmp_path / "clamp", "icarus")
     assert "It equals NumPy" in capsys.readouterr().out
+
+
+def test_the_manuals_page(tmp_path, monkeypatch, capsys):
+    page = (EXAMPLES.parent / "docs/operators.md").read_text("utf-8")
+    shutil.copytree(bundle(), tmp_path / "build/ops")
+    monkeypatch.chdir(tmp_path)
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})
+    assert "(2, 16, 8, 32) The copy kernel took" in capsys.readouterr().out

@@ -16,7 +16,9 @@ OPERATORS = {
     "ConstantOfShape": lambda dev, dims, value: dev.fill(dims, dev.tensor(as_array(value))),
     "Transpose": lambda dev, x, perm=(): dev.copy(x.transpose(perm)),
     "Shape": lambda dev, x, start=0, end=None: dev.shape_calc(lambda s: [s[start:end]], x)[0],
-    "Cast": lambda dev, x, to: dev.copy(x, onnx.helper.tensor_dtype_to_np_dtype(to)),
+    "Cast": lambda dev, x, to, **only_for_float8: dev.copy(
+        x, onnx.helper.tensor_dtype_to_np_dtype(to)
+    ),
 }
 
 
