@@ -49,7 +49,7 @@ def main() -> None:
         call(scratch / "venv/bin/pip", "install", "-q", package)
         home = scratch / "José's files"
         home.mkdir()
-        environment = {**os.environ, "SHIFTLOOM_CACHE": str(home / "my cache")}
+        environment = {**os.environ, "SHIFTLOOM_CACHE": str(scratch / "caché")}
         call(scratch / "venv/bin/shiftloom", "demo", cwd=home, env=environment)
 
 

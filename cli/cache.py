@@ -24,6 +24,8 @@ def main(args: argparse.Namespace) -> None:
             tools.remove_tools()
     builds = cache.entries()
     used = sum(entry.size for entry in builds)
-    print(f"Folder: {cache.cache_root()}")
-    print(f"Builds: {len(builds)}, {used / 1e6:,.0f} MB of {cache.size_limit() / 1e6:,.0f} MB")
-    print(f"Tools:  {cache.folder_size(tools.tools_folder()) / 1e6:,.0f} MB")
+    limit, folder = cache.size_limit(), tools.tools_folder()
+    print(
+        f"Builds: {len(builds)}, {used / 1e6:,.0f} MB of {limit / 1e6:,.0f} MB, in {cache.cache_root()}"
+    )
+    print(f"Tools:  {cache.folder_size(folder) / 1e6:,.0f} MB, in {folder}")

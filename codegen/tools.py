@@ -11,11 +11,16 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
+from platformdirs import user_cache_path
+
 from ..host.errors import DeviceError
 from ..host.progress import waiting
-from .cache import cache_root, lock
+from .cache import cache_root
 
 log = logging.getLogger(__name__)
+
+_SHARED_FOLDER = Path("/var/tmp")
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,16 @@ class Tool:
 
 
 def tools_folder() -> Path:
-    return cache_root() / "tools"
+    """In the cache if it can be: the tools hand their own paths to a shell unquoted."""
+    for root in (cache_root(), user_cache_path("shiftloom")):
+        if re.fullmatch(r"[\w./+@-]+", str(root)):
+            return root / "tools"
+    root = _SHARED_FOLDER / f"shiftloom-{os.getuid()}"
+    root.mkdir(mode=0o700, exist_ok=True)
+    status = root.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise DeviceError(f"{root} is not private. Set SHIFTLOOM_CACHE to a path with no spaces.")
+    return root / "tools"
 
 
 def find_tool(name: str) -> Tool | None:
@@ -68,7 +82,7 @@ def require_tool(name: str) -> Tool:
     """The tool `verilator`, `iverilog` or `yosys`, installed first if there is none."""
     if tool := find_tool(name):
         return tool
-    with lock(f"install-{name}"):
+    with _lock(name):
         tool = find_tool(name) or _install(name)
     if tool is None:
         raise DeviceError(f"{name} was installed in {tools_folder()} but doesn't run. {_own(name)}")
@@ -78,8 +92,12 @@ def require_tool(name: str) -> Tool:
 def remove_tools() -> None:
     """Remove the tools that were installed into the cache."""
     for name in REQUIREMENTS:
-        with lock(f"install-{name}"):
+        with _lock(name):
             _remove(name)
+
+
+def _lock(name: str) -> FileLock:
+    return FileLock(tools_folder().with_name("locks") / f"install-{name}")
 
 
 def _own(name: str) -> str:

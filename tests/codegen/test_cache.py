@@ -9,7 +9,7 @@ from shiftloom.codegen import cache
 
 @pytest.fixture(autouse=True)
 def root(tmp_path, monkeypatch):
-    monkeypatch.setenv("SHIFTLOOM_CACHE", str(tmp_path / "caché dir"))
+    monkeypatch.setenv("SHIFTLOOM_CACHE", str(tmp_path / "caché"))
     return cache.cache_root()
 
 

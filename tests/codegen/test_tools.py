@@ -38,6 +38,18 @@ def test_our_python_comes_before_the_tools_own(tmp_path):
     assert Path(shutil.which("python3", path=path)).parent == Path(sys.executable).parent
 
 
+def test_tools_avoid_a_path_that_a_shell_would_split(tmp_path, monkeypatch):
+    monkeypatch.setattr(tools, "_SHARED_FOLDER", tmp_path)
+    monkeypatch.setenv("SHIFTLOOM_CACHE", str(tmp_path / "my cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "josé"))
+    assert tools.tools_folder() == tmp_path / "josé/shiftloom/tools"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "o'neil"))
+    assert tools.tools_folder() == tmp_path / f"shiftloom-{os.getuid()}/tools"
+    tools.tools_folder().parent.chmod(0o777)
+    with pytest.raises(DeviceError, match="not private"):
+        tools.tools_folder()
+
+
 def test_a_half_installed_tool_is_not_used():
     program(tools.tools_folder() / "yosys/bin/yosys", "Yosys 0.69")
     assert tools.find_tool("yosys") is None
