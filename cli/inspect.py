@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from .. import inspect
-    from ..codegen.importers.onnx_graph import UnsupportedModel
+    from ..codegen.importers.problems import UnsupportedModel
 
     inspection = inspect(args.model)
     print(inspection.table(), flush=True)

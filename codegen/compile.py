@@ -10,6 +10,7 @@ import onnx
 
 from ..host.data import Source, load_dataset
 from ..host.errors import CheckError, InputError
+from ..host.progress import waiting
 from ..host.scaling import InputRule, ModelInput, OutputRule, Pixels
 from .graph import Graph
 from .importers import onnx_file
@@ -27,7 +28,7 @@ Model = str | PathLike[str] | onnx.ModelProto
 
 # Tried in turn until the logits are good enough. The first keeps everything at 8 bits.
 _PRECISIONS = (Precision(-np.inf, 8), Precision(36, 8), Precision(48, 10), Precision(70, 12))
-_GOOD_MARGIN_DB = 24.0
+_GOOD_MARGIN_DB = 27.0
 _CALIBRATION_IMAGES = 1024
 _CALIBRATION_ELEMENTS = 1 << 25  # of the largest tensor, over all images
 
@@ -78,26 +79,27 @@ def compile_model(
     values = None if images is None else network.input.values(images)
     input_range = _input_range(network.input, values)
 
-    is_float = any(node.operator.needs_calibration for node in network.nodes) or not any(
-        node.finish.grid for node in network.nodes
-    )
-    if values is None and (is_float or not (input_range or network.nodes[0].finish.grid)):
-        what = "The model" if is_float else "The model's input"
+    loose = network.needing_calibration()
+    if not input_range and not network.nodes[0].finish.grid:
+        loose = network.nodes[0]
+    if loose and values is None:
         raise InputError(
-            f"{what} is not quantized. Give --calibration FILE, with a few hundred training images."
+            f"The model is not quantized at {loose.name!r}. "
+            "Give --calibration FILE, with a few hundred training images."
         )
-    statistics = measure(network, values) if is_float and values is not None else {}
-    attempts: list[Compiled] = []
-    for precision in _PRECISIONS if statistics else _PRECISIONS[:1]:
-        policy = Policy(network, statistics, precision)
-        result = lower(policy, images, input_range or (np.zeros(1), np.zeros(1)))
-        report = None if images is None else compare(network, result, images)
-        attempts.append(Compiled(result.graph, result.input, result.output, report))
-        if report is None or (
-            report.agreement >= min_agreement
-            and (report.margin_to_noise >= _GOOD_MARGIN_DB or not statistics)
-        ):
-            return attempts[-1]
+    is_float = loose or any(node.operator.has_float_weights for node in network.nodes)
+    with waiting("Quantizing"):
+        statistics = measure(network, values) if is_float and values is not None else {}
+        attempts: list[Compiled] = []
+        for precision in _PRECISIONS if statistics else _PRECISIONS[:1]:
+            policy = Policy(network, statistics, precision)
+            result = lower(policy, images, input_range or (np.zeros(1), np.zeros(1)))
+            report = None if images is None else compare(network, result, images)
+            attempts.append(Compiled(result.graph, result.input, result.output, report))
+            if report is None or (
+                report.agreement >= min_agreement and report.margin_to_noise >= _GOOD_MARGIN_DB
+            ):
+                return attempts[-1]
     return _best(attempts, min_agreement)
 
 

@@ -76,6 +76,10 @@ class Graph:
 
     @staticmethod
     def load(path: Path) -> "Graph":
+        # An operator's module may define its own layer. Those modules import this one.
+        from .model.operators import discover
+
+        discover()
         kinds = (Graph, Node, Edge, Geometry, Requant, *Layer.__subclasses__())
         try:
             with np.load(path, allow_pickle=False) as arrays:

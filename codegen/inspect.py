@@ -6,7 +6,7 @@ from tabulate import tabulate
 
 from ..host.scaling import Shape
 from .compile import Model, read_model
-from .importers.onnx_graph import Problem, UnsupportedModel
+from .importers.problems import Problem, UnsupportedModel
 from .model.network import Input, Node
 from .model.steps import Clip
 from .quantize.report import printable

@@ -71,7 +71,7 @@ class ModelInput:
                 orders &= {layout}
             if len(orders) > 1 and 1 not in (self.shape[2], self.shape[0] * self.shape[1]):
                 raise InputError(
-                    f"An array of shape {data.shape} could be NCHW or NHWC. Say which with --layout."
+                    f"The shape {data.shape} could be NCHW or NHWC. Say which with --layout."
                 )
             if "nhwc" in orders and layout != "nchw":
                 return batch.reshape(len(batch), *self.shape)

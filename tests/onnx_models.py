@@ -122,7 +122,7 @@ def relative_error(found, expected):
 
 
 def check_float_model(model, tolerance=0.08):
-    """The float graph equals onnxruntime, and the integer one is close, on inputs it hasn't seen."""
+    """The float graph equals onnxruntime, and the integer one is close, on unseen inputs."""
     inputs, network = inputs_for(model, 16, seed=1), read_model(model)
     expected = run_onnxruntime(model, inputs)
     found = network.run(network.input.values(arranged(network.input, inputs)))

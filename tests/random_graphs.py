@@ -160,7 +160,7 @@ def quantize(model, form, *, per_channel=False, activations="QInt8", weights="QI
 
 
 def check_quantized_model(model, equal=0.9, **options):
-    """A share of the outputs are the file's own. The rest are close: float32 splits ties at random."""
+    """A share of the outputs are the file's own. The rest are close: float32 splits ties."""
     inputs, compiled = inputs_for(model, 64, seed=1), compile_model(model, **options)
     found, expected = predict(compiled, inputs), run_onnxruntime(model, inputs)
     assert relative_error(found, expected) < 0.02

@@ -11,7 +11,8 @@ from ...host.scaling import Shape
 from ..layers import Geometry
 from ..model.network import Operator
 from . import limits
-from .views import Builder, Unsupported, View
+from .problems import Unsupported
+from .views import Builder, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +116,7 @@ class Call:
         if view.ids.ndim not in (3, 4) or len(view.ids) != 1:
             raise Unsupported(
                 f"its input has shape {list(view.ids.shape)}. Only one 1-D or 2-D image at a time "
-                "is supported"
+                "is supported; if the batch is fixed, export it as 1"
             )
         _, channels, *_, width = view.ids.shape
         ids = view.ids.reshape(channels, -1, width).transpose(1, 2, 0)

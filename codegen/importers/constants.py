@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx
+from onnx.external_data_helper import uses_external_data
 from onnx.reference import ReferenceEvaluator
 
 from . import limits
@@ -56,8 +57,7 @@ def evaluate(
     """Run a standard operator, once its results are known to be within the limits."""
     is_random = node.op_type.startswith("Random") or node.op_type in ("Bernoulli", "Multinomial")
     if is_random or any(
-        attribute.type in _NESTED or onnx.external_data_helper.uses_external_data(attribute.t)
-        for attribute in node.attribute
+        attribute.type in _NESTED or uses_external_data(attribute.t) for attribute in node.attribute
     ):
         raise Unsupported("its result can't be computed ahead. Export it as an initializer")
     for shape in infer_shapes(node, inputs, opset):

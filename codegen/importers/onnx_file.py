@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
+from onnx.external_data_helper import uses_external_data
 
 from ...host.errors import InputError
 from . import limits
@@ -67,7 +68,7 @@ def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> np.ndarray:
     """A tensor's values. External ones must lie in `folder`, the model's own."""
     limits.check_shape(tensor.name, tensor.dims)
     try:
-        if onnx.external_data_helper.uses_external_data(tensor):
+        if uses_external_data(tensor):
             _check_external(tensor, folder)
         return onnx.numpy_helper.to_array(tensor, str(folder))
     except InputError:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,42 +12,12 @@ import onnx
 from ...host.errors import InputError
 from ...host.scaling import ModelInput
 from ..model import operators
-from ..model.network import Input, Network, Node, Scaling
+from ..model.network import Input, Network, Scaling
 from ..model.operators.elementwise import Pointwise
 from . import constants, limits, onnx_file, onnx_input
 from .call import IMPORTERS, ON_CONSTANTS, Call, Operand, Weights
-from .views import Builder, LayoutError, Unsupported, View
-
-_REMEDIES = {
-    "ArgMax": "Export the model up to its scores; the kernel finds the largest itself",
-    "BipolarQuant": "Use Quant with 2 to 8 bits",
-    "ConvInteger": "Quantize statically (QDQ or QOperator), or give the float model",
-    "DynamicQuantizeLinear": "Quantize statically (QDQ or QOperator), or give the float model",
-    "MatMulInteger": "Quantize statically (QDQ or QOperator), or give the float model",
-    "InstanceNormalization": "Train with batch normalization, which folds into the weights",
-    "LayerNormalization": "Train with batch normalization, which folds into the weights",
-    "LRN": "Train with batch normalization, which folds into the weights",
-    "MultiThreshold": "Give the QONNX file from before FINN's conversion",
-    "Resize": "Resize the images beforehand, or downsample with pooling or a stride",
-    "ZipMap": "Export without it (zipmap=False)",
-}
-_ANY_REMEDY = "Replace it with operators that docs/onnx.md lists, or add it as shown there"
-
-
-@dataclass(frozen=True)
-class Problem:
-    name: str
-    op_type: str
-    reason: str  # with its remedy
-
-    def __str__(self) -> str:
-        return f"{self.op_type!r} node {self.name!r}: {self.reason}."
-
-
-class UnsupportedModel(InputError):
-    def __init__(self, problems: Sequence[Problem], nodes: Sequence[Node]) -> None:
-        super().__init__("\n  ".join(["The model can't be built:", *map(str, problems)]))
-        self.problems, self.nodes = tuple(problems), tuple(nodes)
+from .problems import LayoutError, Problem, UnknownOperator, Unsupported, UnsupportedModel
+from .views import Builder, View
 
 
 def import_onnx(model: onnx.ModelProto, folder: Path | None, layout: str | None = None) -> Network:
@@ -94,7 +64,7 @@ class _Walk:
         ids = ids.transpose(2, 0, 1) if reading.channels_first else ids
         self._values: dict[str, Operand] = {name: View(ids.reshape(1, *reading.declared))}
         self._guessed: set[str] = set()  # stand-ins for what follows an unsupported node
-        self._elements = 0
+        self._elements = self._misreadings = 0
 
     @property
     def rearranges_input(self) -> bool:
@@ -110,9 +80,9 @@ class _Walk:
         return False
 
     @property
-    def cost(self) -> tuple[int, int]:
+    def cost(self) -> tuple[int, int, int]:
         moves = sum(n.operator.scaling is Scaling.KEPT for n in self.builder.nodes.values())
-        return len(self.problems), moves
+        return self._misreadings, len(self.problems), moves
 
     def run(self, graph: onnx.GraphProto) -> None:
         self._run_nodes(graph)
@@ -123,6 +93,8 @@ class _Walk:
         try:
             if not isinstance(result, View):
                 raise Unsupported("it doesn't depend on the model's input. Export the model again")
+            if self.builder.batch > 1 and result.ids.ndim > 1 and len(result.ids) > 1:
+                raise Unsupported("its first axis is not the batch. Export it with a batch of 1")
             self.output = self.builder.in_order(self.builder.decode(result))
         except Unsupported as error:
             self.problems.append(Problem(name, "output", str(error)))
@@ -142,6 +114,7 @@ class _Walk:
                 is_certain = isinstance(error, Unsupported) and not isinstance(error, LayoutError)
                 if not isinstance(error, Unsupported | InputError):
                     reason = f"it is malformed ({reason!r:.200}). Check it with onnx.checker"
+                self._misreadings += isinstance(error, LayoutError)
                 if is_certain or not is_guess:
                     self.problems.append(Problem(name, node.op_type, reason))
                 results, is_guess = self._stand_ins(node), True
@@ -169,9 +142,7 @@ class _Walk:
             self._run_nodes(branch)
             return [self._values[output.name] for output in branch.output]
         if importer is None and (domain or not is_constant):
-            remedy = _REMEDIES.get(node.op_type, _ANY_REMEDY)
-            where = f" of the domain {domain!r}" if domain else ""
-            raise Unsupported(f"this operator{where} is not supported. {remedy}")
+            raise UnknownOperator(domain, node.op_type)
         if missing and self._guessed.issuperset(missing):
             raise KeyError(missing)
         if missing:

@@ -2,7 +2,7 @@
 
 Every element of every tensor has a number, and a `View` is an array of those numbers in the
 model's own shape. Reshape, Transpose, Pad, Slice and their kin only shuffle that array. When a
-layer needs its input, `Builder.gather` works out the shifts and channel moves that the whole
+layer needs its input, `realize` works out the shifts and channel moves that the whole
 chain amounts to, which are most often none.
 """
 
@@ -14,24 +14,13 @@ import numpy as np
 from ...host.scaling import Shape
 from ..model.network import Node, Operator
 from ..model.operators.elementwise import Pointwise
-from ..model.operators.rearrange import Concat, Reshape, Select, Shift
+from ..model.operators.rearrange import Reshape
 from ..model.steps import Grid, Scale, Step, compact
 from . import limits
+from .problems import LayoutError, Unsupported
+from .realize import PADDING, realize
 
-PADDING = 0  # the number of an element that belongs to no tensor
 _NAME_LENGTH = 64
-
-
-class Unsupported(Exception):
-    """Why a node can't be built, and what to do about it."""
-
-
-class LayoutError(Unsupported):
-    def __init__(self) -> None:
-        super().__init__(
-            "its input is rearranged in a way that can't be streamed. Between layers, only crop, "
-            "pad with a constant, stride or shift the image, reorder its channels, or flatten it"
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +39,7 @@ class Builder:
         self.nodes: dict[str, Node] = {}
         self.label = ""  # what new nodes are named after
         self.images: list[Shape] = []  # the shapes that windows have slid over
-        self._names: list[str] = []
+        self.names: list[str] = []
         self._starts = [PADDING + 1]
         self._index: dict[str, int] = {}
         self._gathered: dict[tuple[Shape, bytes, float], str] = {}
@@ -68,8 +57,8 @@ class Builder:
         macs = operator.weight_count * shape[0] * shape[1]
         limits.check(f"The number of MACs in {name!r}", macs, limits.MAX_MACS)
         self.nodes[name] = Node(name, operator, inputs, shape)
-        self._index[name] = len(self._names)
-        self._names.append(name)
+        self._index[name] = len(self.names)
+        self.names.append(name)
         self._starts.append(self._starts[-1] + size)
         return name
 
@@ -83,7 +72,16 @@ class Builder:
         index = bisect.bisect(self._starts, ids.min()) - 1
         if index < 0 or ids.max() >= self._starts[index + 1]:
             return None
-        return self._names[index], ids - self._starts[index]
+        return self.names[index], ids - self._starts[index]
+
+    def locate(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each element's tensor, as an index into `names` or -1 for padding, and its position."""
+        owners = np.searchsorted(self._starts, ids, side="right") - 1
+        return owners, ids - np.take(self._starts, owners)
+
+    def sources(self, view: View) -> list[Node]:
+        owners = np.unique(self.locate(view.ids)[0])
+        return [self.nodes[self.names[owner]] for owner in owners if owner >= 0]
 
     def settle(self, view: View) -> tuple[str, np.ndarray]:
         """A tensor with just the view's elements, and where each of them lies in it."""
@@ -103,12 +101,15 @@ class Builder:
 
     def apply(self, view: View, step: Step) -> View:
         """`step` on each element. A step that isn't uniform must come from `spread`."""
+        if not view.ids.size:  # a roll by 0 has an empty part
+            return View(view.ids)
         name, positions = self.settle(view)
         result = self.add(Pointwise(step), (name,), self.nodes[name].shape)
         return View(self.ids(result).ravel()[positions])
 
     def spread(self, view: View, *constants: np.ndarray) -> tuple[View, list[np.ndarray]]:
         """Constants that broadcast against the view, as they fall on its tensor's `[H, W, C]`."""
+        constants = tuple(self.unbatched(constant, view.ids.ndim) for constant in constants)
         shape = np.broadcast_shapes(view.ids.shape, *(np.shape(c) for c in constants))
         limits.check_shape(self.label, shape)
         name, positions = self.settle(view)
@@ -122,11 +123,43 @@ class Builder:
             arrays.append(compact(array))
         return View(self.ids(name).ravel()[positions]), arrays
 
+    def unbatched(self, constant: np.ndarray, rank: int) -> np.ndarray:
+        """A constant that is repeated for each image of a fixed batch, for one image."""
+        is_batched = constant.ndim == rank > 1 and len(constant) == self.batch
+        return constant[:1] if is_batched and (constant == constant[:1]).all() else constant
+
     def scale(self, view: View, gain: np.ndarray | float, bias: np.ndarray | float) -> View:
         if not (np.isfinite(gain).all() and np.isfinite(bias).all()):
             raise Unsupported("a constant of it is NaN or infinite. Check the training")
         view, constants = self.spread(view, np.asarray(gain), np.asarray(bias))
         return self.apply(view, Scale(*constants))
+
+    def align(self, a: View, b: View) -> tuple[tuple[str, ...], np.ndarray]:
+        """Two tensors whose elements correspond, and where the result's elements will lie."""
+        shape = np.broadcast_shapes(a.ids.shape, b.ids.shape)
+        size = limits.check_shape(self.label, shape)
+        settled = [self.settle(view) for view in (a, b)]
+        frames = [found for found in settled if self.ids(found[0]).size == size]
+        if not frames:
+            raise LayoutError
+        frame, positions = frames[0][0], np.broadcast_to(frames[0][1], shape)
+        names = []
+        for name, places in settled:
+            ids = np.empty(self.nodes[frame].shape, np.int64)
+            ids.ravel()[positions] = self.ids(name).ravel()[places]
+            for axis in range(3):
+                if not np.ptp(ids, axis=axis).any():
+                    ids = ids.take([0], axis=axis)
+            names.append(self.gather(ids))
+        return tuple(names), positions
+
+    def combine(self, operator: Operator, a: View, b: View) -> View:
+        """An element-wise operator on two activations, either of which may be broadcast."""
+        names, positions = self.align(a, b)
+        height, width, channels = np.broadcast_shapes(*(self.nodes[name].shape for name in names))
+        return View(
+            self.ids(self.add(operator, names, (height, width, channels))).ravel()[positions]
+        )
 
     def decode(self, view: View) -> View:
         """A view of integer codes, as a tensor of those integers."""
@@ -137,99 +170,37 @@ class Builder:
 
     def gather(self, ids: np.ndarray, fill: float = 0.0) -> str:
         """The name of a tensor whose elements are `ids`, `[H, W, C]`."""
-        shape: Shape = ids.shape
-        found = self.owner(ids)
-        if found and np.array_equal(ids.ravel(), self.ids(found[0]).ravel()):
-            return self._reshape(found[0], shape)
-        key = (shape, ids.tobytes(), fill)
+        whole = self.whole(ids)
+        if whole and self.nodes[whole].shape == ids.shape:
+            return whole
+        key = (ids.shape, ids.tobytes(), fill)
         if key not in self._gathered:
-            self._gathered[key] = self._assemble(ids, fill)
+            self._gathered[key] = (
+                self.add(Reshape(ids.shape), (whole,), ids.shape)
+                if whole
+                else realize(self, ids, fill)
+            )
         return self._gathered[key]
+
+    def whole(self, ids: np.ndarray) -> str | None:
+        """The tensor that is just these elements, in this order."""
+        found = self.owner(ids)
+        is_whole = found and np.array_equal(ids.ravel(), self.ids(found[0]).ravel())
+        return found[0] if found and is_whole else None
 
     def in_order(self, view: View) -> str:
         """A tensor of any shape whose NHWC order is the view's own."""
-        found = self.owner(view.ids)
-        if found and np.array_equal(view.ids.ravel(), self.ids(found[0]).ravel()):
-            return found[0]
-        return self.gather(view.ids.reshape(1, 1, -1), view.fill)
+        return self.whole(view.ids) or self.gather(view.ids.reshape(1, 1, -1), view.fill)
 
     def _as_image(self, ids: np.ndarray) -> np.ndarray:
         """The flat positions of `ids` as `[H, W, C]`, with the axis along which channels change."""
         positions = np.arange(ids.size).reshape(ids.shape)
-        owners = np.searchsorted(self._starts, ids, side="right") - 1
-        starts = np.array(self._starts)[owners]
-        widths = np.array([self.nodes[name].shape[2] for name in self._names])[owners]
-        channels = np.where(ids == PADDING, 0, starts + (ids - starts) % widths)
+        owners, places = self.locate(ids)
+        depths = np.array([self.nodes[name].shape[2] for name in self.names])[owners]
+        channels = np.where(ids == PADDING, 0, ids - places + places % depths)
         for axis in sorted({1, ids.ndim - 1}, key=ids.shape.__getitem__) if ids.ndim > 2 else ():
             rows = np.moveaxis(channels, axis, -1).reshape(-1, ids.shape[axis])
             if ((rows == rows.max(axis=0)) | (rows == 0)).all():
                 image = np.moveaxis(positions, axis, -1)
                 return image.reshape(-1, *image.shape[-2:])
         return positions.reshape(1, 1, -1)
-
-    def _assemble(self, ids: np.ndarray, fill: float) -> str:
-        if not abs(fill) < 1e30 or not ids.any():
-            raise LayoutError
-        owners = np.searchsorted(self._starts, ids.max(axis=(0, 1)), side="right") - 1
-        owners[owners < 0] = owners.max()  # a channel of padding is any channel, masked below
-        distinct = dict.fromkeys(owners.tolist())
-        pieces = [self._piece(self._names[owner], ids[..., owners == owner]) for owner in distinct]
-        names, exact = zip(*pieces, strict=True)
-        name = self.add(Concat(), names, ids.shape) if len(names) > 1 else names[0]
-        order = np.concatenate([np.flatnonzero(owners == owner) for owner in distinct])
-        name = self._select(name, np.argsort(order))
-        inside = ids != PADDING
-        if not all(exact) or (fill and not inside.all()):
-            name = self.add(Pointwise(Scale.of(inside, fill * ~inside)), (name,), ids.shape)
-        return name
-
-    def _piece(self, name: str, ids: np.ndarray) -> tuple[str, bool]:
-        """Elements of one tensor, and whether its padding already falls where that of `ids` does."""
-        height, width, channels = self.nodes[name].shape
-        shapes = [(height, width, channels)]
-        if 1 in (height, width):
-            shapes.append((width, height, channels))
-        if ids.shape[:2] == (1, 1) and ids.size > channels:
-            shapes.clear()
-        if ids.shape[:2] == (1, 1):
-            shapes.append((1, 1, height * width * channels))
-        for shape in shapes:
-            source = self.ids(name).reshape(shape)
-            if (found := _find_shift(source, ids)) is None:
-                continue
-            picked, shift = found
-            moved = shift.run(source[np.newaxis][..., picked])[0]
-            if ((moved == ids) | (ids == PADDING)).all():
-                result = self._select(self._reshape(name, shape), picked)
-                if not np.array_equal(moved, source[..., picked]):
-                    result = self.add(shift, (result,), ids.shape)
-                return result, bool((moved == ids).all())
-        raise LayoutError
-
-    def _reshape(self, name: str, shape: Shape) -> str:
-        return name if self.nodes[name].shape == shape else self.add(Reshape(shape), (name,), shape)
-
-    def _select(self, name: str, channels: np.ndarray) -> str:
-        height, width, count = self.nodes[name].shape
-        if np.array_equal(channels, np.arange(count)):
-            return name
-        return self.add(Select(channels), (name,), (height, width, len(channels)))
-
-
-def _find_shift(source: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, Shift] | None:
-    """The channels and the shift that each channel's first and last elements suggest."""
-    columns = ids.reshape(-1, ids.shape[2])
-    inside = columns != PADDING
-    used = inside.any(axis=0)
-    ends = np.array([inside.argmax(axis=0), len(columns) - 1 - inside[::-1].argmax(axis=0)])
-    origins = np.take_along_axis(columns, ends, axis=0) - source.flat[0]
-    if not used.any() or not ((origins >= 0) & (origins < source.size))[:, used].all():
-        return None
-    *there, picked = np.unravel_index(origins * used, source.shape)
-    here = np.unravel_index(ends * used, ids.shape[:2])
-    rows, cols = (
-        max(1, int((np.diff(a, axis=0) // np.maximum(np.diff(b, axis=0), 1)).max()))
-        for a, b in zip(there, here, strict=True)
-    )
-    offsets = np.stack([there[0][0] - here[0][0] * rows, there[1][0] - here[1][0] * cols], axis=1)
-    return picked[0], Shift(offsets, ids.shape[:2], (rows, cols))

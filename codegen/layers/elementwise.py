@@ -28,7 +28,7 @@ class Affine(Layer):
         return self.requant.reference([edge.magnitude for edge in inputs], output)
 
     def circuits(self, inputs: tuple[Edge, ...], output: Edge, target: Target) -> Iterator[Chain]:
-        chain, spans = _side_by_side(inputs, output, target, "add" if len(inputs) > 1 else "scale")
+        chain, spans = side_by_side(inputs, output, target, "add" if len(inputs) > 1 else "scale")
         bits = max(signed_bits(*span) for span in spans)
         for unit, parts in self.requant.units(output.stream(target), bits, output, target):
             yield chain.through([unit], parts, spans, output.pixels, output.channels, "requantize")
@@ -50,7 +50,7 @@ class Multiply(Layer):
         )
 
     def circuits(self, inputs: tuple[Edge, ...], output: Edge, target: Target) -> Iterator[Chain]:
-        chain, spans = _side_by_side(inputs, output, target, "multiply")
+        chain, spans = side_by_side(inputs, output, target, "multiply")
         lanes, zero_points = len(spans) // 2, (inputs[0].zero_point, inputs[1].zero_point)
         bits = max(signed_bits(e.low - e.zero_point, e.high - e.zero_point) for e in inputs)
         result = -(1 << 2 * bits - 2), 1 << 2 * bits - 2
@@ -92,7 +92,7 @@ class Lookup(Layer):
             )
 
 
-def _side_by_side(
+def side_by_side(
     inputs: tuple[Edge, ...], output: Edge, target: Target, engine: str
 ) -> tuple[Chain, list[Span]]:
     """A chain whose beats hold, for a beat of the output, the lanes of each input in turn."""

@@ -49,7 +49,7 @@ class Operator(ABC):
         return 0
 
     @property
-    def needs_calibration(self) -> bool:
+    def has_float_weights(self) -> bool:
         return False
 
     @property
@@ -58,7 +58,7 @@ class Operator(ABC):
         return False
 
     def keep(self, channels: np.ndarray) -> "Operator | None":
-        """The same on some channels only. None if it mixes channels, or turns 0 into another value."""
+        """The same on some channels only. None if it mixes channels, or changes a zero."""
         return None
 
 
@@ -105,6 +105,22 @@ class Network:
     @property
     def largest_tensor(self) -> int:
         return max(int(np.prod(node.shape)) for node in self.nodes)
+
+    def needing_calibration(self) -> Node | None:
+        """The first node whose range the model's own grids don't bound closely enough.
+
+        Without data, ranges are worst cases, and each unquantized product loosens them.
+        """
+        if not any(node.finish.grid for node in self.nodes):
+            return self.nodes[0]
+        products: dict[str, int] = {}
+        for node in self.nodes:
+            count = max((products[name] for name in node.inputs), default=0)
+            count += bool(node.operator.weight_count)
+            products[node.name] = 0 if node.finish.grid else count
+            if products[node.name] > 1 + (node is self.nodes[-1]):
+                return node
+        return None
 
     def ending_at(self, output: str, nodes: Iterable[Node] | None = None) -> "Network":
         """This network, or one of other `nodes`, without all that `output` doesn't need."""

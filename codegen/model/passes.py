@@ -124,8 +124,6 @@ def absorb_step(editor: _Editor, node: Node) -> Node | str:
     step, source = node.operator.step, editor.source(node)
     if isinstance(step, Function):
         return _join_table(editor, node, step)
-    if isinstance(step, Grid) and _is_on(editor, source, step):
-        return source.name
 
     owner = source
     if not isinstance(step, Scale) or (step.rank < 2 and (step.gain > 0).all()):
@@ -133,10 +131,10 @@ def absorb_step(editor: _Editor, node: Node) -> Node | str:
             owner = editor.source(owner)  # a maximum commutes with any increasing step
     # A table that differed by channel would cost more than a layer of its own.
     finest = {Add: 3, Pointwise: 0}.get(type(owner.operator), 1)
-    if editor.is_private(owner) and owner.operator.scaling is not Scaling.KEPT:
-        if step.rank <= finest and (finish := owner.finish.then(step)):
-            editor.update(replace(owner, finish=finish))
-            return source.name
+    absorbs = editor.is_private(owner) and owner.operator.scaling is not Scaling.KEPT
+    if absorbs and step.rank <= finest and (finish := owner.finish.then(step)):
+        editor.update(replace(owner, finish=finish))
+        return source.name
     return replace(node, operator=Add(), finish=Finish().then(step))
 
 
@@ -153,14 +151,6 @@ def _join_table(editor: _Editor, node: Node, function: Function) -> Node:
     else:
         return node
     return replace(node, operator=Pointwise(joined), inputs=source.inputs)
-
-
-def _is_on(editor: _Editor, node: Node, grid: Grid) -> bool:
-    """Whether rounding the node's result to `grid` would change nothing."""
-    while node.operator.scaling is Scaling.KEPT and len(node.inputs) == 1 and not grid.rank:
-        node = editor.source(node)
-    own = node.finish.grid
-    return bool(own and own.has_points_of(grid) and grid.low <= own.low and own.high <= grid.high)
 
 
 def fold_scale_forward(editor: _Editor, node: Node) -> Node:

@@ -51,6 +51,11 @@ class Clip:
     high: float = math.inf
     rank = 0
 
+    @property
+    def is_scale_free(self) -> bool:
+        """Whether its ends are the same codes at any scale, so that channels may differ in that."""
+        return all(abs(end) in (0, math.inf) for end in (self.low, self.high))
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return x if self == Clip() else x.clip(self.low, self.high)
 
@@ -118,12 +123,10 @@ class Finish:
         match step:
             case Scale():
                 return self._then_scale(step)
-            case Clip(low, high) if self.grid is None or _on_grid(step, self.grid):
+            case Clip(low, high) if self.grid is None or _commutes(step, self.grid):
                 bounds = np.clip([self.clip.low, self.clip.high], low, high).tolist()
-                if self.grid and not _overlaps(step, self.grid):
-                    return None
                 return replace(self, clip=Clip(*bounds))
-            case Grid() if self.grid is None:
+            case Grid() if self.grid is None and (not step.rank or self.clip.is_scale_free):
                 return replace(self, grid=step)
             case Grid() if self.grid and np.array_equal(self.grid.scale, step.scale):
                 moved = step.zero_point - self.grid.zero_point
@@ -146,11 +149,13 @@ class Finish:
         return Finish(scale, Clip(float(low), float(high)), grid)
 
 
-def _on_grid(clip: Clip, grid: Grid) -> bool:
-    steps = np.divide.outer([clip.low, clip.high], grid.scale)
-    return bool(np.isclose(steps, np.rint(steps), rtol=0, atol=1e-4).all())
-
-
-def _overlaps(clip: Clip, grid: Grid) -> bool:
-    low, high = ((code - grid.zero_point) * grid.scale for code in (grid.low, grid.high))
-    return bool((clip.low <= high).all() and (clip.high >= low).all())
+def _commutes(clip: Clip, grid: Grid) -> bool:
+    """Whether the clip's ends are points of the grid, and leave some of it."""
+    low, high = ends = np.divide([clip.low, clip.high], grid.scale.max()) + grid.zero_point
+    on_points = np.allclose(ends, np.rint(ends), rtol=0, atol=1e-4)
+    return (
+        on_points
+        and (not grid.rank or clip.is_scale_free)
+        and low <= grid.high
+        and high >= grid.low
+    )

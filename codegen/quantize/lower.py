@@ -7,6 +7,7 @@ import numpy as np
 
 from ...host.errors import InputError
 from ...host.scaling import InputRule, OutputRule
+from .. import graph
 from ..graph import Graph
 from ..model.network import Network, Node
 from ..model.operators.elementwise import Add
@@ -40,9 +41,8 @@ def lower(policy: Policy, images: np.ndarray | None, input_range: Range) -> Quan
         site = Site(node, [values[name] for name in node.inputs], policy, input_range)
         try:
             values[node.name] = node.operator.lower(site)
-            if any(layer.output.bits > formats.MAX_BITS for layer in site.emitted):
-                if node is not network.nodes[-1]:
-                    raise InputError(f"it needs over {formats.MAX_BITS} bits; quantize its inputs")
+            if values[node.name].edge.bits > formats.MAX_BITS and node is not network.nodes[-1]:
+                raise InputError(f"it needs over {formats.MAX_BITS} bits; quantize its inputs")
         except InputError as error:
             raise InputError(f"Layer {node.name!r} can't be built: {error}.") from error
         policy.settle(node, values[node.name].edge.scales)
@@ -54,9 +54,9 @@ def lower(policy: Policy, images: np.ndarray | None, input_range: Range) -> Quan
     last = values[network.nodes[-1].name]
     if not nodes or not _are_logits(last.format):
         nodes += _widen(last, policy, input_range)
-    graph = Graph(first.name, entry.edge, tuple(nodes))
-    scale = float(graph.output.scales[0])
-    return Quantized(graph, rule, OutputRule(math.prod(graph.output.shape), scale, network.tail))
+    logits = nodes[-1].output
+    output = OutputRule(math.prod(logits.shape), float(logits.scales[0]), network.tail)
+    return Quantized(Graph(first.name, entry.edge, tuple(nodes)), rule, output)
 
 
 def _are_logits(candidate: Format) -> bool:
@@ -65,7 +65,7 @@ def _are_logits(candidate: Format) -> bool:
     return bool(plain and edge.bits >= formats.LOGIT_BITS)
 
 
-def _widen(value: Value, policy: Policy, input_range: Range) -> list:
+def _widen(value: Value, policy: Policy, input_range: Range) -> list[graph.Node]:
     """A last layer that brings `value` to the format of logits."""
     name = f"{value.name}_logits"
     while name in policy.network.by_name:

@@ -39,10 +39,10 @@ class Policy:
         self._wanted: dict[str, np.ndarray] = {}
         for node in reversed(network.nodes):
             scaling = node.operator.scaling
-            passes_on = scaling is not Scaling.OWN
-            if node.operator.wants_one_scale or (passes_on and node.name in self._one_scale):
-                if node.name not in self.logits or scaling is not Scaling.TIED:
-                    self._one_scale.update(node.inputs)
+            is_tied = scaling is Scaling.TIED and node.name not in self.logits
+            passes_on = (scaling is Scaling.KEPT or is_tied) and node.name in self._one_scale
+            if node.operator.wants_one_scale or passes_on:
+                self._one_scale.update(node.inputs)
             if scaling is Scaling.KEPT and node.name in self.logits:
                 self.logits.update(name for name in node.inputs if len(network.readers[name]) == 1)
             if _ties_inputs(node):
@@ -77,7 +77,7 @@ class Policy:
         capped = (
             clip.low == 0 < clip.high < math.inf and not zero_point and node.name not in self.logits
         )
-        odd_clip = not capped and any(0 < abs(end) < math.inf for end in (clip.low, clip.high))
+        odd_clip = not capped and not clip.is_scale_free
         if one_scale or odd_clip or node.name in self._one_scale:
             wanted = wanted.max(keepdims=True)
             base = base.max(keepdims=True) if base is not None and np.ptp(base) == 0 else None

@@ -145,18 +145,15 @@ class Site:
         edge = replace(source.edge, shape=self.node.shape, scales=scales)
         return self.emit(layer, Format(edge, source.format.codes))
 
-    def retype(self, value: Value, like: Format) -> Value:
-        """`value`, at its own scales, in the integer type of `like`."""
-        ours, theirs = value.edge, like.edge
-        if (ours.bits, ours.signed, ours.zero_point) == (
-            theirs.bits,
-            theirs.signed,
-            theirs.zero_point,
-        ):
+    def convert(self, value: Value, output: Format) -> Value:
+        """The same numbers in another format."""
+        ours, theirs = (
+            (e.bits, e.signed, e.zero_point, *e.scales) for e in (value.edge, output.edge)
+        )
+        if ours == theirs:
             return value
-        output = Format(replace(theirs, shape=ours.shape, scales=ours.scales), like.codes)
         rounding = fixed_point.requant([value.term], np.zeros(()), output)
-        return self.emit(layers.Affine(rounding), output, [value], suffix="retype")
+        return self.emit(layers.Affine(rounding), output, [value], suffix="convert")
 
     def enter(self) -> Value:
         """The graph's input, still without samples."""

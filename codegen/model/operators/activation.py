@@ -11,7 +11,8 @@ from scipy import special
 
 from ....host.scaling import TailStep
 from ...importers.call import Call, imports
-from ...importers.views import Unsupported, View
+from ...importers.problems import Unsupported
+from ...importers.views import View
 from ..steps import Clip, Function, Scale
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...importers import limits
 from ...importers.call import Call, Operand, Weights, imports
-from ...importers.views import Builder, LayoutError, Unsupported, View
-from ..steps import Clip, Function, Step
+from ...importers.problems import Unsupported
+from ...importers.views import Builder, View
+from ..steps import Function, Step
 from .elementwise import Add, Multiply, Pointwise
 
 _FUNCTIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -19,8 +19,6 @@ _FUNCTIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "Mul": np.multiply,
     "Div": np.divide,
     "Pow": np.power,
-    "Max": np.maximum,
-    "Min": np.minimum,
     "PRelu": lambda x, slope: np.where(x < 0, x * slope, x),
 }
 
@@ -36,9 +34,7 @@ def import_arithmetic(call: Call) -> View:
                 "it does integer arithmetic on an activation. Cast that to float first"
             )
         else:
-            operands.append(
-                call.constant(index) if call.op_type in ("Max", "Min") else call.numbers(index)
-            )
+            operands.append(call.numbers(index))
     result = functools.reduce(functools.partial(_combine, call), operands)
     assert isinstance(result, View)
     return call.builder.scale(result, 1 / len(operands), 0) if call.op_type == "Mean" else result
@@ -87,9 +83,6 @@ def _combine(call: Call, a: Operand, b: Operand) -> Operand:
     view, (spread,) = builder.spread(view, constant)
     if spread.ndim > 1:
         raise Unsupported("its constant varies over the image. Use one value a channel")
-    if function in (np.maximum, np.minimum) and not spread.ndim:
-        bound = float(spread)
-        return builder.apply(view, Clip(low=bound) if function is np.maximum else Clip(high=bound))
     if is_first:
         return builder.apply(view, Function(lambda x: function(x, spread), spread.ndim))
     return builder.apply(view, Function(lambda x: function(spread, x), spread.ndim))
@@ -97,8 +90,7 @@ def _combine(call: Call, a: Operand, b: Operand) -> Operand:
 
 def _between_activations(call: Call, a: View, b: View) -> View:
     builder, function = call.builder, _FUNCTIONS[call.op_type]
-    names, positions = _align(builder, a, b)
-    shape = np.broadcast_shapes(*(builder.nodes[name].shape for name in names))
+    names, positions = builder.align(a, b)
     is_sum = function in (np.add, np.subtract)
     root, first, second = _common_source(builder, *names)
     steps = first + second
@@ -106,33 +98,12 @@ def _between_activations(call: Call, a: View, b: View) -> View:
     if root and rank < 2 and (not is_sum or any(isinstance(step, Function) for step in steps)):
         # Both are functions of one tensor, as in x × sigmoid(x): together they are one table.
         joined = Function(lambda x: function(_run(first, x), _run(second, x)), rank)
-        result = builder.add(Pointwise(joined), (root,), builder.nodes[root].shape)
-    elif is_sum or function is np.multiply:
-        operator = Add((1, 1 if function is np.add else -1)) if is_sum else Multiply()
-        result = builder.add(operator, names, (shape[0], shape[1], shape[2]))
-    else:
-        raise Unsupported("between two different activations only Add, Sub and Mul are supported")
-    return View(builder.ids(result).ravel()[positions])
-
-
-def _align(builder: Builder, a: View, b: View) -> tuple[tuple[str, ...], np.ndarray]:
-    """Two tensors whose elements correspond, and where the result's elements will lie."""
-    shape = np.broadcast_shapes(a.ids.shape, b.ids.shape)
-    size = limits.check_shape(builder.label, shape)
-    settled = [builder.settle(view) for view in (a, b)]
-    frames = [found for found in settled if builder.ids(found[0]).size == size]
-    if not frames:
-        raise LayoutError
-    frame, positions = frames[0][0], np.broadcast_to(frames[0][1], shape)
-    names = []
-    for name, places in settled:
-        ids = np.empty(builder.nodes[frame].shape, np.int64)
-        ids.ravel()[positions] = builder.ids(name).ravel()[places]
-        for axis in range(3):
-            if not np.ptp(ids, axis=axis).any():
-                ids = ids.take([0], axis=axis)
-        names.append(builder.gather(ids))
-    return tuple(names), positions
+        return builder.apply(View(builder.ids(root).ravel()[positions]), joined)
+    if is_sum:
+        return builder.combine(Add((1, 1 if function is np.add else -1)), a, b)
+    if function is np.multiply:
+        return builder.combine(Multiply(), a, b)
+    raise Unsupported("one of its inputs must be a constant, or both functions of one tensor")
 
 
 def _common_source(builder: Builder, a: str, b: str) -> tuple[str | None, list[Step], list[Step]]:

@@ -29,7 +29,7 @@ class Conv(Operator):
         return self.weights.size
 
     @property
-    def needs_calibration(self) -> bool:
+    def has_float_weights(self) -> bool:
         return self.steps is None
 
     @property
@@ -93,9 +93,8 @@ class Conv(Operator):
             mean_image = source.samples.mean(axis=0, keepdims=True) - zero
             mean_sum = replace(self, weights=codes).run(mean_image).mean(axis=(0, 1, 2))
             bias = np.rint(site.statistics.mean / units - mean_sum) * units
-        rounding = site.rounding(
-            [replace(_sum_term(codes, units, source), unit=units)], bias, output
-        )
+        term = replace(_sum_term(codes, units, source), unit=units)
+        rounding = site.rounding([term], bias, output)
         return site.emit(layers.Conv(codes, self.geometry, self.groups, rounding), output)
 
     def _grouped(self, weights: np.ndarray) -> np.ndarray:
@@ -116,7 +115,7 @@ def _per_output(values: np.ndarray) -> np.ndarray:
 
 
 def _sum_term(weights: np.ndarray, units: np.ndarray, source: Value) -> Term:
-    """`Σ weight × code`. A channel with no weights has no unit, so it sets no multiplier's width."""
+    """`Σ weight × code`. A channel with no weights gets no unit, so it widens no multiplier."""
     x = source.term
     up, down = (part(weights, 0).sum(axis=(1, 2, 3)) for part in (np.maximum, np.minimum))
     low, high = up * x.low + down * x.high, up * x.high + down * x.low

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ... import layers
-from ...quantize.fixed_point import Term, requant
+from ...quantize.fixed_point import Term
 from ...quantize.formats import Format
 from ...quantize.site import Site, Value
 from ..network import Operator, Scaling
@@ -48,7 +48,7 @@ class Multiply(Operator):
 
     def lower(self, site: Site) -> Value:
         a, b = (value.term for value in site.inputs)
-        corners = np.outer([a.low, a.high], [b.low, b.high])
+        corners = np.outer(np.array([a.low, a.high]), np.array([b.low, b.high]))
         product = Term(a.unit * b.unit, 0, corners.min(), corners.max())
         rounding, output = site.requantize([product])
         return site.emit(layers.Multiply(rounding), output)
@@ -102,5 +102,4 @@ def _narrow(site: Site, source: Value, values: np.ndarray) -> Value:
     drop = 1 << max(0, (high - low + 2).bit_length() - TABLE_BITS)
     first, last = low // drop, -(-high // drop)
     output = Format.holding(edge.shape, edge.scales * drop, -first, 0, last - first)
-    rounding = requant([source.term], np.zeros(()), output)
-    return site.emit(layers.Affine(rounding), output, [source], suffix="narrow")
+    return site.convert(source, output)

@@ -6,7 +6,8 @@ import numpy as np
 
 from ...importers import limits
 from ...importers.call import Call, Weights, imports
-from ...importers.views import Unsupported, View
+from ...importers.problems import Unsupported
+from ...importers.views import View
 from ...layers import Geometry
 from .conv import Conv
 from .rearrange import Shift
@@ -82,7 +83,7 @@ def _multiply(call: Call, transposed: list[int]) -> View:
     builder, outputs = call.builder, len(matrix)
     if ids.size == ids.shape[-1]:
         # The weights go where their inputs lie, so a flattening costs nothing in any order.
-        source, positions = builder.settle(View(ids if ours else view.ids, view.fill))
+        source, positions = builder.settle(view)
         shape = builder.nodes[source].shape
         if math.prod(shape[:2]) > limits.MAX_WINDOW:
             shape = (1, 1, math.prod(shape))
@@ -93,11 +94,9 @@ def _multiply(call: Call, transposed: list[int]) -> View:
         size = (1, 1)
     else:
         image = ids.reshape(-1, *ids.shape[-2:])
-        found = builder.owner(image)
-        if found and np.array_equal(image.ravel(), builder.ids(found[0]).ravel()):
-            if builder.nodes[found[0]].shape[2] == ids.shape[-1]:
-                image = builder.ids(found[0])
-        source, size = builder.gather(image, view.fill), image.shape[:2]
+        if (whole := builder.whole(image)) and builder.nodes[whole].shape[2] == ids.shape[-1]:
+            image = builder.ids(whole)
+        source, size = builder.gather(image, view.fill), (len(image), image.shape[1])
         conv = Conv(matrix.reshape(outputs, 1, 1, -1), steps=steps)
     result = builder.ids(builder.add(conv, (source,), (*size, outputs)))
     result = result.reshape(*ids.shape[:-1], outputs)

@@ -8,7 +8,9 @@ import onnx
 
 from ...importers import constants, limits
 from ...importers.call import Call, Operand, Weights, imports
-from ...importers.views import PADDING, Unsupported, View
+from ...importers.problems import Unsupported
+from ...importers.realize import PADDING
+from ...importers.views import View
 
 # Which inputs are moved; the others say how. Any other operator moves only its first.
 _MOVED = {"Concat": slice(None), "ScatterND": slice(0, 3, 2), "Where": slice(1, 3)}
@@ -28,7 +30,8 @@ def import_movement(call: Call) -> list[Operand]:
     def run(*parts: np.ndarray) -> list[np.ndarray]:
         for index, part in zip(moved, parts, strict=True):
             arrays[index] = part
-        return constants.evaluate(call.node, arrays, call.opset)
+        # Before opset 9 some of them take no integers, and are otherwise the same.
+        return constants.evaluate(call.node, arrays, max(call.opset, 9))
 
     parts = [call.inputs[index] for index in moved]
     if all(isinstance(part, Weights) for part in parts):
@@ -43,6 +46,8 @@ def import_movement(call: Call) -> list[Operand]:
     views = _alike(call, moved)
     if call.op_type == "Reshape":
         arrays[1] = _for_one_image(call.constant(1), views[0].ids.size, call.builder.batch)
+    if call.op_type == "Expand" and (target := call.constant(1)).size == views[0].ids.ndim:
+        arrays[1] = np.array([1, *target[1:]]) if target[0] == call.builder.batch else target
     fill = next((view.fill for view in views if not view.ids.all()), 0.0)
     return [View(ids, fill, views[0].coding) for ids in run(*(view.ids for view in views))]
 
@@ -53,6 +58,8 @@ def _alike(call: Call, indices: range) -> list[View]:
     for index in indices:
         if not isinstance(view := call.inputs[index], View):
             values = np.asarray(call.constant(index), np.float64)
+            if call.op_type != "ScatterND":
+                values = builder.unbatched(values, values.ndim)
             if values.size and (values != values.flat[0]).any():
                 raise Unsupported("it joins an activation and a constant that is not plain padding")
             view = View(np.full(values.shape, PADDING), float(values.flat[0]) if values.size else 0)
@@ -94,7 +101,10 @@ def import_pad(call: Call) -> Operand:
         slice(max(-a, 0), size - max(-b, 0)) for size, a, b in zip(data.shape, *pads, strict=True)
     )
     widths = np.maximum(pads, 0).T
-    call.require("mode", "constant")
+    mode = call.require("mode", "constant", "reflect", "edge", "wrap")
+    if mode != "constant":
+        padded = np.pad(data[kept], widths, mode)
+        return replace(view, ids=padded) if isinstance(view, View) else padded
     if not isinstance(view, View):
         return np.pad(data[kept], widths, constant_values=value)
     if view.coding and not view.coding.rank:

@@ -8,7 +8,9 @@ import numpy as np
 
 from ... import layers
 from ...importers.call import Call, imports
-from ...importers.views import PADDING, Unsupported, View
+from ...importers.problems import Unsupported
+from ...importers.realize import PADDING
+from ...importers.views import View
 from ...layers import Geometry
 from ...quantize.fixed_point import Term
 from ...quantize.site import Site, Value
@@ -98,9 +100,9 @@ def import_reduce(call: Call) -> View:
         )
         landing = targets.ravel()[positions]
         is_window = count == rows * columns and positions.size == targets.size
-        if is_window and axes and 0 not in np.mod(axes, positions.ndim):
-            if not np.ptp(landing, axis=axes).any():
-                break
+        spares_batch = axes and 0 not in np.mod(axes, positions.ndim)
+        if is_window and spares_batch and not np.ptp(landing, axis=axes).any():
+            break
     else:
         raise Unsupported("it reduces over the channels or the batch. Reduce over the image only")
     geometry = Geometry((rows, columns))

@@ -7,9 +7,12 @@ import numpy as np
 import onnx
 
 from ...importers.call import Call, Operand, Weights, imports
-from ...importers.views import Unsupported, View
+from ...importers.problems import Unsupported
+from ...importers.views import Builder, View
 from ...quantize.formats import MAX_BITS
+from ..network import Node, Scaling
 from ..steps import Grid, Scale
+from .elementwise import Pointwise
 
 _MICROSOFT = ("com.microsoft",)
 _QONNX = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas")
@@ -176,7 +179,29 @@ def _quantize(
         codes = np.rint(np.float32(x) / np.float32(scale)) + points
         return np.asarray(np.clip(codes, low, high)).astype(zero.dtype)
     view, grid = _grid(call, x, scale, points, low, high)
-    return replace(call.builder.apply(view, grid), coding=grid)
+    # Quantizers round again after each Slice or Pad, which must not end the chain of moves.
+    return replace(
+        view if _is_on(call.builder, view, grid) else call.builder.apply(view, grid), coding=grid
+    )
+
+
+def _is_on(builder: Builder, view: View, grid: Grid) -> bool:
+    """Whether rounding to `grid` would change nothing."""
+
+    def fits(node: Node) -> bool:
+        while node.operator.scaling is Scaling.KEPT and len(node.inputs) == 1:
+            node = builder.nodes[node.inputs[0]]
+        own = node.operator.step if isinstance(node.operator, Pointwise) else None
+        if not isinstance(own, Grid) or not own.has_points_of(grid):
+            return False
+        return grid.low <= own.low <= own.zero_point <= own.high <= grid.high
+
+    fill = np.array(view.fill)
+    return (
+        not grid.rank
+        and bool(np.isclose(grid(fill), fill, atol=0))
+        and all(map(fits, builder.sources(view)))
+    )
 
 
 def _dequantize(call: Call, index: int, axis: int = 1) -> Operand:
@@ -189,8 +214,8 @@ def _dequantize(call: Call, index: int, axis: int = 1) -> Operand:
     if not isinstance(x, View):
         _code_range(call.constant(index).dtype)
         return _weights(call.constant(index), scale, zero)
-    # Codes that no node made are the model's input.
-    ends = (x.coding.low, x.coding.high) if x.coding else _code_range(builder.input_type)
+    dtype = call.constant(index + 2, np.zeros((), builder.input_type)).dtype
+    ends = (x.coding.low, x.coding.high) if x.coding else _code_range(dtype)
     view, grid = _grid(call, x, scale, zero, *ends)
     if x.coding and x.coding.has_points_of(grid):
         return replace(view, coding=None)

@@ -8,7 +8,7 @@ from ....host.errors import InputError
 from ....host.scaling import Shape
 from ... import layers
 from ...layers.geometry import sample
-from ...quantize.formats import Format
+from ...quantize.formats import MAX_BITS, Format
 from ...quantize.site import Site, Value
 from ..network import Operator, Scaling
 
@@ -87,17 +87,20 @@ class Concat(Operator):
         return np.concatenate(batches, axis=3)
 
     def lower(self, site: Site) -> Value:
-        parts = site.inputs
-        # Parts of another integer type move to a common one, which holds them all exactly.
-        zero_point = parts[0].edge.zero_point
-        ends = [
-            code - part.edge.zero_point + zero_point for part in parts for code in part.format.codes
-        ]
+        parts, shape = site.inputs, site.node.shape
         scales = np.concatenate([part.edge.scales for part in parts])
-        output = Format.holding(site.node.shape, scales, zero_point, min(ends), max(ends))
         if len({(part.edge.bits, part.edge.signed, part.edge.zero_point) for part in parts}) == 1:
-            output = replace(
-                output, edge=replace(parts[0].edge, shape=site.node.shape, scales=scales)
-            )
-        converted = [site.retype(part, output) for part in parts]
+            ends = [code for part in parts for code in part.format.codes]
+            edge = replace(parts[0].edge, shape=shape, scales=scales)
+            return site.emit(layers.Concat(), Format(edge, (min(ends), max(ends))))
+
+        # The parts move to a type that holds them all: exactly, unless that takes over 16 bits.
+        ends = [int(end) for part in parts for end in (part.term.low, part.term.high)]
+        step = 1 + (max(ends) - min(ends) >> MAX_BITS)
+        zero_point = -min(ends) // step
+        output = Format.holding(shape, scales * step, zero_point, 0, zero_point + max(ends) // step)
+        converted = []
+        for part in parts:
+            edge = replace(output.edge, shape=part.edge.shape, scales=part.edge.scales * step)
+            converted.append(site.convert(part, replace(output, edge=edge)))
         return site.emit(layers.Concat(), output, converted)
