@@ -186,7 +186,8 @@ class Manifest:
 
     def to_json(self) -> str:
         header = {"format": FORMAT, "version": VERSION, "checksum": self.checksum}
-        return json.dumps(header | dataclasses.asdict(self), indent=1) + "\n"
+        text = json.dumps(header | dataclasses.asdict(self), indent=1) + "\n"
+        return re.sub(r"Infinity(?=,?\n)", "1e999", text)  # the same number, in standard JSON
 
 
 def load_manifest(bundle: str | PathLike[str]) -> Manifest:

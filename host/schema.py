@@ -31,6 +31,8 @@ def decode(kind: Any, value: Any, where: str) -> Any:
                 f"{where}.{min(odd)} is {'unknown' if min(odd) in value else 'missing'}"
             )
         return kind(**{n: decode(_hints(kind)[n], value[n], f"{where}.{n}") for n in names})
-    if type(value) is kind or (kind is float and type(value) is int):
-        return kind(value)
+    if type(value) is kind:
+        return value
+    if kind is float and type(value) is int:
+        return float(value)
     raise ValueError(f"{where} can't be {value!r:.40}")

@@ -153,9 +153,10 @@ class SimulatedBackend(Backend):
 
     def close(self) -> None:
         try:
-            if self._waves and self.simulator.close.alive:
+            if self._waves:
                 self.simulator.finish()
-                shutil.move(self.simulator.folder / "waves.vcd", self._waves)
+                for written in self.simulator.folder.glob("waves.vcd"):
+                    shutil.move(written, self._waves)
         finally:
             self.simulator.close()
             self._file.close()

@@ -1,10 +1,13 @@
 import json
+import math
 import random
+from dataclasses import replace
 
 import pytest
 
 from shiftloom.host.errors import InputError
 from shiftloom.host.manifest import FILE, load_manifest
+from shiftloom.host.scaling import TailStep
 
 
 @pytest.fixture
@@ -29,6 +32,16 @@ def places(node):
 
 def test_it_is_written_back_as_it_was_read(small_bundle, original):
     assert load_manifest(small_bundle).to_json().encode() == original
+
+
+def test_an_open_bound_is_standard_json(small_bundle, tmp_path):
+    manifest = load_manifest(small_bundle)
+    kernel, classifier = manifest.classifier()
+    output = replace(classifier.output, tail=(TailStep("clip", -math.inf, math.inf),))
+    kernel = replace(kernel, classifier=replace(classifier, output=output))
+    manifest = replace(manifest, kernels=(kernel,))
+    json.loads(manifest.to_json(), parse_constant=pytest.fail)
+    assert load(tmp_path, manifest.to_json().encode()) == manifest
 
 
 def test_formatting_may_change(small_bundle, original, tmp_path):

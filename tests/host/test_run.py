@@ -1,5 +1,10 @@
+import os
+import signal
+import subprocess
 import sys
+import time
 import tracemalloc
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -99,6 +104,44 @@ def test_a_damaged_driver_is_refused(damage, small_copy):
     edit(small_copy / "driver" / "__init__.py", *damage)
     with pytest.raises(InputError, match="not this bundle's driver"):
         run(small_copy, IMAGES, backend="model")
+
+
+def simulators_in(folder):
+    """The processes that work in `folder`."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (process / "cwd").readlink().is_relative_to(folder):
+                found.append(process)
+    return found
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_simulator(stop, small_bundle, tmp_path):
+    def until(count):
+        for _ in range(1200):
+            if len(simulators_in(scratch)) == count:
+                return
+            time.sleep(0.1)
+        pytest.fail(f"There were never {count} simulators")
+
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    np.save(tmp_path / "many.npy", IMAGES.repeat(2000, axis=0))
+    run(small_bundle, IMAGES[:1])  # builds, so that no compiler counts as a simulator
+    options = "-b", small_bundle, "--inputs", tmp_path / "many.npy", "--jobs", "2"
+    environment = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(
+        [sys.executable, "-m", "shiftloom", "run", *options], env=environment
+    ) as command:
+        try:
+            until(2)
+            time.sleep(1)  # into the launches, most likely
+        finally:
+            command.send_signal(stop)
+    until(0)
+    if stop == signal.SIGINT:
+        assert command.returncode == 130 and not any(scratch.iterdir())
 
 
 ON_A_BOARD = """
