@@ -24,8 +24,6 @@ def main(args: argparse.Namespace) -> None:
             tools.remove_tools()
     builds = cache.entries()
     used = sum(entry.size for entry in builds)
-    limit, folder = cache.size_limit(), tools.tools_folder()
-    print(
-        f"Builds: {len(builds)}, {used / 1e6:,.0f} MB of {limit / 1e6:,.0f} MB, in {cache.cache_root()}"
-    )
+    limit, root, folder = cache.size_limit(), cache.cache_root(), tools.tools_folder()
+    print(f"Builds: {len(builds)}, {used / 1e6:,.0f} MB of {limit / 1e6:,.0f} MB, in {root}")
     print(f"Tools:  {cache.folder_size(folder) / 1e6:,.0f} MB, in {folder}")
