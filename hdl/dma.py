@@ -85,6 +85,7 @@ class Dma(wiring.Component):
             bus.rready.eq(tickets.o.valid),
             tickets.o.ready.eq(bus.rvalid & bus.rlast),
         ]
+        ends = tickets.o.p.ends
         for n, (reader, client) in enumerate(zip(readers, self.readers, strict=True)):
             m.submodules[f"reader{n}"] = ResetInserter(halted)(reader)
             wiring.connect(m, wiring.flipped(client), reader.client)
@@ -92,10 +93,10 @@ class Dma(wiring.Component):
                 reader.burst.ready.eq(room & (turn == n)),
                 reader.word.valid.eq(bus.rvalid & bus.rready & (tickets.o.p.reader == n)),
                 reader.word.p.data.eq(bus.rdata),
-                reader.word.p.ends.eq(tickets.o.p.ends),
+                reader.word.p.ends.first_byte.eq(ends.first_byte),
+                reader.word.p.ends.last_byte.eq(ends.last_byte),
+                reader.word.p.ends.last.eq(ends.last & bus.rlast),
             ]
-            with m.If(~bus.rlast):
-                m.d.comb += reader.word.p.ends.last.eq(0)
             # The turn passes to the nearest reader that waits; the last assignment wins.
             for distance in reversed(range(1, len(readers))):
                 rival = (n + distance) % len(readers)

@@ -64,17 +64,20 @@ class Gather(Core):
         forward(m, "arrived", self.read0.data, lookup.i, self.read0.data.payload)
 
         picked, ends_slab = self.read1.data, self._read_places(m, lookup.place, sequencer.data_slab)
-        found = stream.Signature(beat.payload.shape()).create()
+        found = stream.Signature(0).create()
         m.d.comb += [
             found.valid.eq(lookup.o.valid | picked.valid),
-            found.payload.eq(Mux(sequencer.tiled, lookup.o.payload, picked.payload)),
             lookup.o.ready.eq(found.ready),
             picked.ready.eq(found.ready),
             ends_slab.ready.eq(moves(picked) & picked.p.last),
         ]
-        with m.If(~sequencer.tiled & ~ends_slab.payload):
-            m.d.comb += found.p.last.eq(0)
-        forward(m, "leaving", found, beat, found.payload)
+        tiled, looked_up = sequencer.tiled, lookup.o.payload
+        either = {
+            "data": Mux(tiled, looked_up.data, picked.p.data),
+            "count": Mux(tiled, looked_up.count, picked.p.count),
+            "last": Mux(tiled, looked_up.last, picked.p.last & ends_slab.payload),
+        }
+        forward(m, "leaving", found, beat, either)
 
         opens = moves(sequencer.o) & ~sequencer.o.p.job.load
         all_written = none_open(m, opens, moves(beat) & beat.p.last)

@@ -8,7 +8,7 @@ from ..backend import Backend
 from ..device import Device
 from ..errors import InputError
 from ..manifest import load_manifest
-from .queue import Queue
+from .queue import Job, Queue
 from .stream import Stream
 
 
@@ -37,6 +37,9 @@ class OperatorDevice(Stream):
             if errors := self.queue.errors:
                 raise errors.pop(next(iter(errors)))
 
+    def settle(self) -> None:
+        """Its own work is always finished, so a stream that takes its tensors needn't wait."""
+
     def close(self) -> None:
         """Drop the unfinished work, and free everything."""
         self.queue.cancel()
@@ -48,12 +51,7 @@ class OperatorDevice(Stream):
         return content
 
     def _submit(self, work: Callable[[], None], undo: Callable[[], None]) -> None:
-        with self.queue.exclusive():
-            try:
-                work()
-            except BaseException:
-                undo()
-                raise
+        self.queue.run_now(Job(self, work, undo))
 
     def __exit__(self, *exception: Any) -> None:
         try:

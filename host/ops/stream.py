@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ..errors import InputError
 from .arguments import Arguments, describe
 from .operator import Operator, Plan, Run, find_operator
-from .queue import Queue
+from .queue import Job, Queue
 from .storage import DeviceStorage
 from .tensor import Tensor, dense_strides
 from .types import Shape, check_shape
@@ -94,7 +94,7 @@ class Stream:
         self.settle()
 
     def settle(self) -> None:
-        """`synchronize`, for this stream alone, even if it is the device's own."""
+        """Make what this stream has written safe to use elsewhere, or raise why it is not."""
         with self.queue.exclusive():
             error = self.queue.errors.pop(self, None)
         if error is not None:
@@ -152,17 +152,7 @@ class Stream:
         return content.copy()
 
     def _submit(self, work: Callable[[], None], undo: Callable[[], None]) -> None:
-        """Queue `work`. If it fails or is skipped, `undo` runs."""
-
-        def job() -> None:
-            try:
-                if self not in self.queue.errors:
-                    return work()
-            except Exception as error:
-                self.queue.errors[self] = error
-            undo()
-
-        self.queue.defer(job)
+        self.queue.defer(Job(self, work, undo))
 
     def __enter__(self: _Self) -> _Self:
         return self

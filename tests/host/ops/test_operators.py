@@ -12,6 +12,7 @@ from shiftloom import DeviceError, InputError, open_device
 from shiftloom.host.ops import Arguments, Operator, Tensor
 from shiftloom.host.ops import operator as registry
 from shiftloom.host.ops.copy import Copy
+from shiftloom.host.ops.queue import Job
 from shiftloom.sim.operator_cases import compare
 
 dice = np.random.default_rng(0)
@@ -199,11 +200,12 @@ def test_shape_calc_reads_no_data_and_feeds_fill(dev):
 
 def test_a_stream_defers_its_work_and_keeps_its_order(dev):
     stream, array, gate = dev.stream(), TABLE.copy(), threading.Event()
-    dev.queue.defer(gate.wait)
+    order = dev.tensor([1, 0])
+    dev.queue.defer(Job(stream, lambda: gate.wait(30), gate.set))
     x = stream.tensor(array)
     array[:] = -1
     stream.fill((6,), 9.0, out=x[1])
-    picked = stream.gather(x.T, [1, 0], axis=1)
+    picked = stream.gather(x.T, order, axis=1)
     assert stream.last_run is None
     gate.set()
     equal(dev.copy(picked.T), np.float32([[9] * 6, TABLE[0]]))
