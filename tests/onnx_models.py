@@ -133,12 +133,16 @@ def check_float_model(model, tolerance=0.08):
     return compiled
 
 
+def rate_for(graph, pixel_cycles):
+    pixels = (edge.pixels for edge in graph.edges.values())
+    return int(max(16, np.prod(graph.output.shape), *pixels) * pixel_cycles)
+
+
 def check_hardware(model, compiled, pixel_cycles=4, seed=0):
     """The pipeline equals the reference on three frames, under gaps and stalls."""
     graph = compiled.graph
     codes = compiled.input.encode(arranged(compiled.input.model, inputs_for(model, 3, seed=2)))
-    least = max(np.prod(graph.output.shape), *(edge.pixels for edge in graph.edges.values()))
-    planned = plan(graph, cycles_per_image=int(max(least, 16) * pixel_cycles))
+    planned = plan(graph, cycles_per_image=rate_for(graph, pixel_cycles))
     logits, _ = run_pipeline(planned, codes, gaps=0.3, stalls=0.5, seed=seed)
     np.testing.assert_array_equal(logits, graph.run(codes))
 

@@ -92,10 +92,8 @@ class Builder:
         name = self.gather(view.ids.ravel()[order], view.fill)
         return name, np.argsort(order, axis=None).reshape(view.ids.shape)
 
-    def unpadded(self, view: View) -> View:
-        """The same values, with any padding made part of a tensor."""
-        if view.ids.all():
-            return view
+    def settled(self, view: View) -> View:
+        """The same values, padding included, as a view of one whole tensor."""
         name, positions = self.settle(view)
         return View(self.ids(name).ravel()[positions], coding=view.coding)
 

@@ -49,7 +49,11 @@ def import_movement(call: Call) -> list[Operand]:
     if call.op_type == "Expand" and (target := call.constant(1)).size == views[0].ids.ndim:
         arrays[1] = np.array([1, *target[1:]]) if target[0] == call.builder.batch else target
     fill = next((view.fill for view in views if not view.ids.all()), 0.0)
-    return [View(ids, fill, views[0].coding) for ids in run(*(view.ids for view in views))]
+    results = run(*(view.ids for view in views))
+    if call.op_type in ("Flatten", "Reshape") and results[0].size in results[0].shape:
+        # Joins and shifts are cheap in an image, and dear once it is one long vector.
+        results = run(call.builder.settled(views[0]).ids)
+    return [View(ids, fill, views[0].coding) for ids in results]
 
 
 def _alike(call: Call, indices: range) -> list[View]:
@@ -72,7 +76,7 @@ def _alike(call: Call, indices: range) -> list[View]:
     ):
         views = [builder.decode(view) for view in views]
     if len({view.fill for view in views if not view.ids.all()}) > 1:
-        views = [builder.unpadded(view) if view.ids.any() else view for view in views]
+        views = [builder.settled(view) if view.ids.any() else view for view in views]
     if len({view.fill for view in views if not view.ids.all()}) > 1:
         raise Unsupported("it joins constants of different values. Pad with one value")
     return views
@@ -111,8 +115,8 @@ def import_pad(call: Call) -> Operand:
         value = (int(value) - view.coding.zero_point) * view.coding.scale
     else:
         view = call.activation()
-    if view.fill != value:
-        view = call.builder.unpadded(view)
+    if view.fill != value and not view.ids.all():
+        view = call.builder.settled(view)
     return replace(
         view, ids=np.pad(view.ids[kept], widths, constant_values=PADDING), fill=float(value)
     )

@@ -189,8 +189,8 @@ def _is_on(builder: Builder, view: View, grid: Grid) -> bool:
     """Whether rounding to `grid` would change nothing."""
 
     def fits(node: Node) -> bool:
-        while node.operator.scaling is Scaling.KEPT and len(node.inputs) == 1:
-            node = builder.nodes[node.inputs[0]]
+        if node.operator.scaling is Scaling.KEPT:
+            return all(fits(builder.nodes[name]) for name in node.inputs)
         own = node.operator.step if isinstance(node.operator, Pointwise) else None
         if not isinstance(own, Grid) or not own.has_points_of(grid):
             return False

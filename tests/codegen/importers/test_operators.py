@@ -149,6 +149,12 @@ def test_input_layout_is_found(shape, prefix, read_as):
     assert (compiled.graph.input.shape, kinds(compiled)) == (read_as, ["Conv", "Conv"])
 
 
+def test_joined_branches_are_flattened_for_free():
+    s = Sketch(2, 3, 4)
+    joined = s.Concat(s.Relu(s.conv("x", 2)), s.Relu(s.same("x", 3)), axis=1)
+    assert layers(s, s.dense(joined)) == ["Conv", "Conv", "Concat", "Conv"]
+
+
 def test_matrix_products_in_any_order():
     s = Sketch(2, 3, 4)
     y = s.MatMul(s.Transpose(s.conv("x", 5), perm=[0, 2, 3, 1]), s.normal(5, 2))

@@ -1,0 +1,33 @@
+"""200 random ONNX graphs: onnxruntime against the reference, and that against the hardware.
+
+Every pipeline runs under stalls in Amaranth's simulator, and every tenth as a whole kernel's
+Verilog on Icarus. `python -m bench.cases.onnx_random 200 400` takes other seeds.
+"""
+
+import sys
+import traceback
+
+from onnx_models import check_hardware, rate_for
+from random_graphs import check_random_graph
+
+from bench.measure import figure, scratch
+from shiftloom import simulate
+from shiftloom.codegen.generate import generate_compiled
+
+seeds = range(*map(int, sys.argv[1:] or [200]))
+failed = []
+for seed in seeds:
+    try:
+        model, compiled = check_random_graph(seed)
+        check_hardware(model, compiled, pixel_cycles=(1, 2, 3, 6)[seed % 4], seed=seed)
+        if seed % 10 == 0:
+            with scratch() as folder:
+                cycles = max(rate_for(compiled.graph, 4), 200)
+                generate_compiled(compiled, folder / "bundle", cycles_per_image=cycles)
+                simulate(folder / "bundle", simulator="icarus", seed=seed)
+    except Exception:
+        print(f"Seed {seed}: {traceback.format_exc(limit=-2)}", flush=True)
+        failed.append(seed)
+figure("Random graphs", len(seeds), "", "simulated")
+figure("With a mismatch, a hang or a refusal", len(failed), "", "simulated", at_most=0)
+sys.exit(bool(failed))
