@@ -28,7 +28,8 @@ _FIELD_WIRE = re.compile(r"(?:^  attribute .*\n)*^  wire width \d+ +(?:signed +)
 _CONNECTION = re.compile(r"^connect (\\\S+) .*\n", re.MULTILINE)
 _UNKNOWN_READ_DATA = re.compile(r"(parameter \\INIT_VALUE \d+')x+")
 _BANNER_OR_EMPTY_WIRE = re.compile(r"\A/\*.*\*/\n+|^  wire \[-1:0\] .*\n", re.MULTILINE)
-_TRIGGER = re.compile(r"\\\$auto\$verilog_backend\S+ ")
+_YOSYS_TRIGGER = re.compile(r"^.*\\\$auto\$verilog_backend.*\n", re.MULTILINE)
+_COMBINATIONAL = re.compile(r"^  always @\*(?: begin\n|\n(.*;\n))", re.MULTILINE)
 
 
 def to_verilog(component: wiring.Component, name: str) -> str:
@@ -112,8 +113,17 @@ def _run_yosys(script: str) -> str:
 def _start_at_time_zero(verilog: str) -> str:
     """Makes every `always @*` run once at the start, so that none stays X.
 
-    Yosys has each one read a register with an initializer. In SystemVerilog mode that raises no
-    event, but an `initial` assignment does.
+    Each reads a register that an `initial` statement sets. Yosys's own version of this leaves out
+    one-line blocks, and relies on an initializer, which raises no event in SystemVerilog mode.
     """
-    verilog = _TRIGGER.sub("_time_zero_", verilog)
-    return verilog.replace("reg _time_zero_ = 0;", "reg _time_zero_;\n  initial _time_zero_ = 0;")
+
+    def triggered(block: re.Match[str]) -> str:
+        opening = "  always @* begin\n    if (_time_zero_) begin end\n"
+        return f"{opening}{block[1]}  end\n" if block[1] else opening
+
+    modules = []
+    for module in re.split(r"^(?=module )", _YOSYS_TRIGGER.sub("", verilog), flags=re.MULTILINE):
+        module, blocks = _COMBINATIONAL.subn(triggered, module)
+        trigger = "  reg _time_zero_;\n  initial _time_zero_ = 0;\n" if blocks else ""
+        modules.append(module.replace(");\n", f");\n{trigger}", 1))
+    return "".join(modules)

@@ -33,7 +33,7 @@ class Awkward(Component):
     """No input changes after time 0, nothing has been read yet, and some values have no bits."""
 
     steady: In(1)
-    o: Out(4)
+    o: Out(7)
 
     def elaborate(self, platform):
         m = Module()
@@ -41,7 +41,12 @@ class Awkward(Component):
         chosen, nothing = Signal(), Signal(0)
         with m.If(Signal(init=1) & Signal(init=1, name="alias[0]")):
             m.d.comb += chosen.eq(self.steady)
-        m.d.comb += self.o.eq(Cat(chosen, table.read_port().data, nothing.all(), nothing.any()))
+        partly = Signal(3)  # a process, a plain copy and a constant drive one wire
+        m.d.comb += partly[1:].eq(Cat(self.steady, 1))
+        with m.If(self.steady):
+            m.d.comb += partly[0].eq(1)
+        unread = table.read_port().data
+        m.d.comb += self.o.eq(Cat(chosen, unread, nothing.all(), nothing.any(), partly))
         return m
 
 
@@ -49,13 +54,13 @@ class Awkward(Component):
 def test_nothing_is_unknown_at_time_zero_in_icarus(language, tmp_path):
     (tmp_path / "top.v").write_text(
         to_verilog(Awkward(), "awkward")
-        + "module top; reg one = 1; wire [3:0] o; awkward a(.steady(one), .o(o), .clk(1'b0));\n"
+        + "module top; reg one = 1; wire [6:0] o; awkward a(.steady(one), .o(o), .clk(1'b0));\n"
         + 'initial #1 $display("%b", o); endmodule\n'
     )
     icarus = require_tool("iverilog")
     where = {"cwd": tmp_path, "env": icarus.environment()}
     subprocess.run([icarus.path, language, "top.v"], check=True, **where)
-    assert subprocess.check_output(["vvp", "a.out"], **where) == b"0101\n"
+    assert subprocess.check_output(["vvp", "a.out"], **where) == b"1110101\n"
 
 
 def test_submodules_get_plain_and_distinct_names():
