@@ -21,7 +21,9 @@ from .verilog import to_verilog
 
 BOARD = "ulx3s-85f"
 MEMORY_SIZES_KIB = (4, 8, 16, 32, 64, 128, 256)
+SIMULATED_DIVISOR = 4
 
+_DEFAULT_CLOCK_MHZ = 50
 _SPEED_GRADE = 6
 
 
@@ -50,7 +52,7 @@ def bitstream(
     *,
     kernel: str | None = None,
     output: str | PathLike[str] | None = None,
-    clock_mhz: float = 50,
+    clock_mhz: float = _DEFAULT_CLOCK_MHZ,
     memory_kib: int = 64,
 ) -> Bitstream:
     """Wrap a kernel with a PLL, buffer memory and a UART bridge, and build the board's .bit.
@@ -65,7 +67,7 @@ def bitstream(
     config = board_config(folder, chosen, clock_mhz, memory_kib)
     ecp5_tools_version()
     device = replace(load_device("ecp5-85f"), name=board, speed=_SPEED_GRADE)
-    path, top = Path(output or folder / f"{chosen.name}-{board}.bit"), f"{chosen.name}_ulx3s"
+    path, top = Path(output or folder / f"{chosen.name}-{board}.bit"), top_module(chosen)
 
     with tempfile.TemporaryDirectory(prefix="shiftloom-") as scratch:
         work = Path(scratch)
@@ -108,6 +110,17 @@ def board_config(bundle: Path, kernel: Kernel, clock_mhz: float, memory_kib: int
         clock_hz=clocks[clock_mhz],
         baud_divisor=round(clocks[clock_mhz] / BAUD),
     )
+
+
+def simulation_top(bundle: Path, kernel: Kernel, memory_kib: int) -> str:
+    """The board's top module with the PLL bypassed, and `SIMULATED_DIVISOR` cycles to a bit."""
+    config = board_config(bundle, kernel, _DEFAULT_CLOCK_MHZ, memory_kib)
+    top = Ulx3s(replace(config, baud_divisor=SIMULATED_DIVISOR), pll=False)
+    return to_verilog(top, top_module(kernel))
+
+
+def top_module(kernel: Kernel) -> str:
+    return f"{kernel.name}_ulx3s"
 
 
 def _constraints() -> str:

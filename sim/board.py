@@ -6,16 +6,12 @@ import subprocess
 import tty
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from ..codegen.bitstream import board_config
+from ..codegen.bitstream import SIMULATED_DIVISOR, simulation_top, top_module
 from ..codegen.cache import cached
 from ..codegen.tools import require_tool
-from ..codegen.verilog import to_verilog
-from ..hdl.board.uart import MIN_DIVISOR
-from ..hdl.board.ulx3s import Ulx3s
 from ..host.manifest import load_manifest
 from ..host.progress import waiting
 from .compiler import run_compiler
@@ -42,7 +38,7 @@ def simulated_board(
         stack.callback(os.close, board_end)
         stack.callback(os.close, host_end)
         tty.setraw(host_end)
-        command = [program, str(board_end), str(MIN_DIVISOR)]
+        command = [program, str(board_end), str(SIMULATED_DIVISOR)]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[board_end])
         stack.enter_context(process)
         stack.callback(process.kill)
@@ -51,10 +47,9 @@ def simulated_board(
 
 def _build(bundle: Path, name: str | None, memory_kib: int) -> Path:
     kernel, tool = load_manifest(bundle).kernel(name), require_tool("verilator")
-    config = replace(board_config(bundle, kernel, 50, memory_kib), baud_divisor=MIN_DIVISOR)
-    top = f"{kernel.name}_ulx3s"
-    files = {Path(source).name: (bundle / source).read_bytes() for source in kernel.sources}
-    files[f"{top}.v"] = to_verilog(Ulx3s(config, pll=False), top).encode()
+    top = top_module(kernel)
+    files = {f"{top}.v": simulation_top(bundle, kernel, memory_kib).encode()}
+    files |= {Path(source).name: (bundle / source).read_bytes() for source in kernel.sources}
     files[_MAIN.name] = _MAIN.read_bytes()
 
     def build_in(folder: Path) -> None:
