@@ -24,7 +24,8 @@ def reading(path: Path) -> Iterator[None]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is neither UTF-8 text nor a known format; re-save it.") from None
     except Exception as error:  # On damaged files, zipfile, NumPy and Pillow raise a dozen types.
-        raise InputError(f"Can't read {path}: {error}. Save or download it again.") from None
+        cause = str(error).rstrip(".")
+        raise InputError(f"Can't read {path}: {cause}. Save or download it again.") from None
 
 
 def open_plain(path: Path) -> BinaryIO:

@@ -53,7 +53,9 @@ def demo(output: str | PathLike[str] = "build/demo") -> Demo:
         cycles_per_image=CYCLES_PER_IMAGE,
     )
     extras = generated.path / "demo"
-    shutil.copytree(FILES, extras, ignore=shutil.ignore_patterns("__*"))
+    extras.mkdir(exist_ok=True)
+    for name in ("model.onnx", "calibration.npz", "test.npz", "NOTICE"):
+        shutil.copyfile(FILES / name, extras / name)
     log.info("2/3 Checking the Verilog against the integer reference")
     simulation = simulate(generated.path, inputs=FILES / "test.npz", images=4)
     log.info("3/3 Classifying the test images on the simulated kernel")
