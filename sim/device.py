@@ -80,15 +80,19 @@ class SimulatedBackend(Backend):
         self._heap = Heap(BASE, memory, gap=1)
         self._live: set[Allocation] = set()
         self._posted: list[Command] = []
-        self._written: dict[tuple[str, int], int] = {}
+        self._written: dict[tuple[str, int], int | None] = {}
+        self._started: set[str] = set()
         self._slice = 512
         self._start()
 
     def write(self, kernel: str, offset: int, words: list[int]) -> None:
         """Writes are posted: they go with the next read or wait. Unchanged arguments don't go."""
         for address, word in zip(range(offset, offset + 4 * len(words), 4), words, strict=True):
+            if address == CONTROL:
+                self._started.add(kernel)
             if address <= ISR or self._written.get((kernel, address)) != word:
-                self._written[kernel, address] = word
+                # A running kernel ignores the write, so then the register's value is unknown.
+                self._written[kernel, address] = None if kernel in self._started else word
                 self._posted.append(Command(Operation.WRITE, self._kernels[kernel], address, word))
         if len(self._posted) > MAX_COMMANDS // 2:
             self._execute([])
@@ -127,6 +131,7 @@ class SimulatedBackend(Backend):
             wait = Command(Operation.WAIT, index, self._patience, self._slice)
             outcome, values = self._execute([wait, *acknowledge], deadline=deadline)
             if outcome == Outcome.COMPLETE and is_done(kernel, values[1]):
+                self._started.discard(kernel)
                 return True
             if outcome == Outcome.STALLED:
                 if is_done(kernel, self.read(kernel, CONTROL, 1)[0]):  # with its interrupt masked
@@ -200,6 +205,7 @@ class SimulatedBackend(Backend):
 
     def _reset_kernels(self) -> None:
         self._written.clear()
+        self._started.clear()
         self._execute([Command(Operation.RESET, 0, 0, _RESET_CYCLES)])
         for kernel in self._kernels:
             self.write(kernel, GIE, [1])

@@ -100,6 +100,14 @@ def test_a_time_out(device):
             kernel.finish()
 
 
+def test_a_write_that_a_running_kernel_ignored_is_not_skipped_later(device):
+    offset = device.manifest.kernel().register("batch").offset
+    with started(device, 2) as kernel:
+        device.backend.write("shift", offset, [len(IMAGES)])
+        kernel.finish()
+    assert device.backend.read("shift", offset, 1) == [2]
+
+
 def test_arguments_and_buffers_are_checked(device):
     with pytest.raises(InputError, match="batch is 4294967296"):
         device.kernel().launch(batch=1 << 32)
