@@ -108,7 +108,8 @@ class ModelInput:
             if (wrong := np.abs(values - whole) > 0.01).any():
                 raise InputError(
                     f"The model takes {self.dtype}, but the inputs hold {values[wrong][0]:g}. "
-                    "Quantize them as the model expects."
+                    "Quantize them as the model expects. For 8-bit images less 128, generate with "
+                    "--mean 0.501961 --std 0.00392157."
                 )
             return whole
         return values

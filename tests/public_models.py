@@ -1,4 +1,4 @@
-"""Other people's exports in the reference data, with their data and what they give by themselves."""
+"""Other people's exports in the reference data, their test sets, and their own outputs."""
 
 from dataclasses import dataclass, field
 

@@ -41,7 +41,7 @@ def readings(
     limits.check_shape(name, [1, *dims])
 
     forms: list[tuple[Shape, bool]]
-    match dims:
+    match dims[1:] if len(dims) == 4 and dims[0] == 1 else dims:  # CNTK adds a sequence axis
         case [channels]:
             forms = [((1, 1, channels), False)]
         case [a, b]:

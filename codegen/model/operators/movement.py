@@ -150,8 +150,13 @@ def import_cast(call: Call) -> Operand:
     operand = call.operand(0)
     if isinstance(operand, Weights) and target in _FLOATS:
         return operand
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(target)
     if not isinstance(operand, View):
-        return call.constant(0).astype(onnx.helper.tensor_dtype_to_np_dtype(target))
+        return call.constant(0).astype(dtype)
+    # PyTorch casts codes to the type that they already have.
+    grid, room = operand.coding, np.iinfo(dtype) if dtype.kind in "iu" else None
+    if grid and room and room.min <= grid.low and grid.high <= room.max:
+        return operand
     if target not in _FLOATS:
         raise Unsupported("it casts an activation to a type that isn't float. Use QuantizeLinear")
     return call.activation()

@@ -1,4 +1,4 @@
-"""Other people's exports. The benchmark takes all of them to Verilog, and scores whole data sets."""
+"""Other people's exports. The benchmark takes all to Verilog, and scores whole data sets."""
 
 import numpy as np
 import pytest

@@ -80,6 +80,7 @@ CHAINS = {
     "padded codes": lambda s, y: s.DequantizeLinear(
         s.Pad(s.QuantizeLinear(y, 0.25, np.int8(5)), [0, 0, 1, 0] * 2), 0.25, np.int8(5)
     ),
+    "cast codes": lambda s, y: s.DequantizeLinear(s.Cast(s.QuantizeLinear(y, 0.25), to=2), 0.25),
     "table": lambda s, y: rounded(s, s.LeakyRelu(y, alpha=0.25), 0.125),
 }
 
