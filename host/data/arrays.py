@@ -16,7 +16,7 @@ from .numbers import read_table
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _CIFAR_RECORD = np.dtype([("label", "u1"), ("planes", "u1", (3, 32, 32))])
 _NUMBERED_COLUMN = re.compile(r"(?:pixel|px|p|x)?_?(\d{1,9})")
-_LABEL_COLUMNS = {"label", "labels", "target", "targets", "class", "y"}
+LABEL_NAMES = {"label", "labels", "target", "targets", "class", "y"}
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def _read_idx(path: Path) -> np.ndarray:
 def _read_text(path: Path) -> Contents:
     table = read_table(path)
     values, header = table.values, table.header
-    named = [column for column, name in enumerate(header) if name in _LABEL_COLUMNS]
+    named = [column for column, name in enumerate(header) if name in LABEL_NAMES]
     numbered = [int(match[1]) for name in header if (match := _NUMBERED_COLUMN.fullmatch(name))]
     if numbered != sorted(numbered):
         raise InputError(f"The numbered columns of {path} are out of order. Sort them by number.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..scaling import ModelInput, Shape
-from .arrays import Contents, read_contents
+from .arrays import LABEL_NAMES, Contents, read_contents
 from .images import check_finite, could_be_images, settle_type, text_images, text_rows
 from .labels import as_labels, could_be_labels
 from .pictures import SUFFIXES, class_numbers, list_pictures, read_pictures
@@ -121,10 +121,12 @@ def _from_arrays(
     others = {
         other: array
         for other, array in contents.arrays.items()
-        if other != key and (other == "labels" or could_be_labels(array, total))
+        if other != key and (other in LABEL_NAMES or could_be_labels(array, total))
     }
     if labelled and others:
         labels = _labels(Contents(name, others), total, classes)[:limit]
+    if images.dtype.kind == "f" and not contents.is_text:
+        images = images[:limit]  # their type is settled, so the rest of the file needn't be read
     images = settle_type(images, model, name, untyped=contents.is_text)
     return Dataset(images[:limit], labels, total)
 

@@ -128,6 +128,7 @@ REFUSALS = {
     "label 3 for image 3": lambda: [IMAGES, LABELS + 1],
     "label 0.5 for image 2": lambda: [IMAGES, LABELS / 2],
     "there are 6 images": lambda: [IMAGES, LABELS[:5]],
+    "shape \\[5\\], but": lambda: [npz(x=IMAGES, y=LABELS[:5])],
     "one-hot over 4": lambda: [IMAGES, np.eye(4)[LABELS]],
     "not a multiple": lambda: [text("x", ROWS.ravel()[:-1])],
     "61 columns": lambda: [text("x", np.c_[LABELS, ROWS])],
