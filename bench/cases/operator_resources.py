@@ -1,4 +1,4 @@
-"""What the default operator bundle takes of an UltraScale+ part, and its clock on an ECP5."""
+"""What the default operator bundle takes of an UltraScale+ part."""
 
 from bench.measure import figure, scratch
 from shiftloom import generate_operators
@@ -11,8 +11,6 @@ def main() -> None:
         xilinx = synth(folder / "ops", "kv260")
         print(xilinx.summary())
         figure("fill, gather and copy", xilinx.total.lut, "LUTs", "synthesized", at_most=20_000)
-        if clock := synth(folder / "ops", "ecp5-85f").fmax_mhz:
-            figure("the slowest kernel on ecp5-85f", clock, "MHz", "routed")
 
 
 if __name__ == "__main__":
