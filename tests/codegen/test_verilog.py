@@ -84,3 +84,15 @@ def test_submodules_get_plain_and_distinct_names():
 def test_a_name_that_a_tool_would_refuse_is_refused_first(name):
     with pytest.raises(InputError, match="can't name a kernel"):
         check_module_name(name)
+
+
+def test_it_works_in_two_gigabytes_of_addresses():
+    program = """if True:
+        import resource
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+        from shiftloom.codegen.verilog import to_verilog
+        from shiftloom.hdl.stream import Skid
+        print(to_verilog(Skid(1), "buffer"))"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.startswith("module buffer(")
