@@ -91,7 +91,8 @@ def _activity(result: RunResult) -> Activity | None:
     cycles = np.array([(layer.busy, layer.starved, layer.blocked) for layer in result.activity])
     shares = cycles / cycles.sum(axis=1, keepdims=True).clip(min=1)
     names = [layer.layer for layer in result.activity]
-    series = dict(zip(("busy", "starved", "blocked"), (100 * shares.T).tolist(), strict=True))
+    busy, starved, blocked = (100 * shares.T).tolist()
+    series = {"busy": busy, "starved": starved, "blocked": blocked}
     busiest = int(shares[:, 0].argmax())
     plot = plots.layer_bars(names, series, "% of cycles", end=100)
     return Activity(plot, names[busiest], shares[busiest, 0])

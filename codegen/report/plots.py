@@ -61,7 +61,8 @@ def confusion(counts: np.ndarray, classes: Sequence[str]) -> Markup:
             axes.set_yticks(range(len(classes)), labels)
             for row, column in np.argwhere(counts):
                 ink = "white" if shade[row, column] > 0.6 else "black"
-                axes.text(column, row, counts[row, column], ha="center", va="center", color=ink)
+                count = str(counts[row, column])
+                axes.text(column, row, count, ha="center", va="center", color=ink)
     return _inline(svg)
 
 

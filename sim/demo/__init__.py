@@ -58,6 +58,7 @@ def demo(output: str | PathLike[str] = "build/demo") -> Demo:
         shutil.copyfile(FILES / name, extras / name)
     log.info("2/3 Checking the Verilog against the integer reference")
     simulation = simulate(generated.path, inputs=FILES / "test.npz", images=4)
+    assert isinstance(simulation, Simulation)  # not an operator bundle's
     log.info("3/3 Classifying the test images on the simulated kernel")
     result = run(generated.path, FILES / "test.npz", jobs=2)
     result = replace(result, dataset=replace(result.dataset, class_names=CLASSES))
