@@ -19,7 +19,7 @@ from ..host.manifest import Classifier, LayerError, LayerPlan, Manifest, Probe, 
 from ..host.progress import waiting
 from .bundle import KernelDesign, check_destination, write_bundle
 from .compile import Compiled, compile_model
-from .plan import Plan, plan
+from .plan import Device, Plan, plan
 from .report import write_report
 from .rtl import PIPELINE_PATH, classifier_rtl
 from .verilog_names import check_module_name
@@ -52,7 +52,7 @@ def generate(
     raw_pixels: bool = False,
     layout: str | None = None,
     cycles_per_image: int | None = None,
-    device: str | PathLike[str] | None = None,
+    device: str | PathLike[str] | Device | None = None,
     bus_width: int = 128,
     name: str = "shift",
     min_agreement: float = 0.95,
@@ -87,7 +87,7 @@ def generate_compiled(
     output: str | PathLike[str],
     *,
     cycles_per_image: int | None = None,
-    device: str | PathLike[str] | None = None,
+    device: str | PathLike[str] | Device | None = None,
     bus_width: int = 128,
     name: str = "shift",
 ) -> Generated:

@@ -98,7 +98,9 @@ def main() -> None:
     example = (normalize(test_images[:1]).contiguous(),)
     torch.onnx.export(model, example, args.output / "model.onnx", dynamo=False)
     np.savez_compressed(args.output / "calibration.npz", images=train_images[:256])
-    np.savez_compressed(args.output / "test.npz", images=test_images[:256], labels=test_labels[:256])
+    np.savez_compressed(
+        args.output / "test.npz", images=test_images[:256], labels=test_labels[:256]
+    )
 
 
 if __name__ == "__main__":

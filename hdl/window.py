@@ -173,22 +173,24 @@ class Window(Processor):
             ]
             m.d.comb += inside[*offset].eq(fits[0] & fits[1])
 
-        fill, never = Const(self._fill, width), Const(0)
-        lanes = []
-        for picks, delays, reachable in zip(
-            taps.picks.transpose(1, 0, 2).tolist(),
-            taps.delays.T.tolist(),
-            taps.reachable.T,
-            strict=True,
-        ):
-            by_group = [
-                (past[delay, lane], inside[down, right]) if reaches else (fill, never)
-                for (down, right, lane), delay, reaches in zip(
-                    picks, delays, reachable, strict=True
-                )
-            ]
-            values, insides = zip(*by_group, strict=True)
-            lanes.append(Mux(select(group, insides), select(group, values), fill)[:width])
+        fill, lanes = Const(self._fill, width), []
+        for lane in range(taps.picks.shape[1]):
+            # A lane that takes different taps in different groups gets one mux input for each.
+            _, groups, by_group = np.unique(
+                taps.picks[:, lane], axis=0, return_index=True, return_inverse=True
+            )
+            values, insides = [], []
+            for n in groups:
+                down, right, source = taps.picks[n, lane].tolist()
+                reaches = taps.reachable[n, lane]
+                values.append(past[taps.delays[n, lane], source] if reaches else fill)
+                insides.append(inside[down, right] if reaches else Const(0))
+            order = by_group.ravel().tolist()
+            tap = Signal(range(len(groups)), init=order[0], name="tap")
+            if len(groups) > 1:
+                with m.If(step):
+                    m.d.sync += tap.eq(select(group, order[1:] + order[:1]))
+            lanes.append(Mux(select(tap, insides), select(tap, values), fill)[:width])
         return lanes
 
 

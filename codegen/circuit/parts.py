@@ -121,7 +121,7 @@ FAMILIES = {
             ((32, 8 / 14), (64, 8 / 7)),
             2,
             _XILINX_PRICES,
-            Resources(lut=2300, ff=2650),
+            Resources(lut=2500, ff=2900),
         ),
         Family(
             "xc7",
@@ -130,7 +130,7 @@ FAMILIES = {
             ((32, 4 / 6), (64, 4 / 3)),
             2,
             _XILINX_PRICES,
-            Resources(lut=2300, ff=2650),
+            Resources(lut=2500, ff=2900),
         ),
         Family(
             "ecp5",
@@ -139,7 +139,7 @@ FAMILIES = {
             ((16, 6 / 4),),
             1,
             Parts(adder=1.1, graph=1.2, mux=1, rom=1, ram=1, control=1.5),
-            Resources(lut=4000, ff=2650),
+            Resources(lut=4200, ff=2900),
         ),
     )
 }

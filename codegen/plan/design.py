@@ -41,6 +41,9 @@ class Design:
     def parts(self, cell: Cell) -> Parts:
         return cell.stage.parts + (self.buffers[cell].parts if cell in self.buffers else Parts())
 
+    def layer_parts(self, layer: str) -> Parts:
+        return sum((self.parts(c) for c in self.netlist.cells if c.layer == layer), Parts())
+
     @property
     def resources(self) -> Resources:
         """Of the whole kernel."""

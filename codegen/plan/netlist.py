@@ -50,6 +50,11 @@ def wire(graph: Graph, entry: Chain, source: Stream, circuits: Mapping[str, Chai
     """`entry` leads from the pipeline's input, `source`, to the graph's input edge."""
     netlist, forks = Netlist([], {}), {}
     readers = Counter(name for node in graph.nodes for name in node.inputs)
+    engines = {  # the layers that feed an engine directly
+        node.inputs[0]
+        for node in graph.nodes
+        if any(isinstance(stage, Elastic) for stage in circuits[node.name].stages[:1])
+    }
 
     def extend(layer: str, ends: list[Cell], stages: tuple[Stage, ...]) -> list[Cell]:
         for stage in stages:
@@ -58,7 +63,8 @@ def wire(graph: Graph, entry: Chain, source: Stream, circuits: Mapping[str, Chai
 
     def finish(layer: str, cell: Cell) -> None:
         # Ready is registered between layers, so no stall runs through more than one.
-        if not isinstance(cell.stage, Elastic) and cell.inputs:
+        registered = isinstance(cell.stage, Elastic) or (readers[layer] == 1 and layer in engines)
+        if cell.inputs and not registered:
             cell = netlist.add(buffer_stage(cell.stage.output), layer, [cell])
         netlist.outputs[layer] = forks[layer] = cell
         if readers[layer] > 1:

@@ -12,56 +12,62 @@ from ...host.progress import progress
 from ..cache import cached
 from ..tools import require_tool
 
-# Wide LUTs save a little delay at the price of many more LUTs.
-_COMMANDS = {
-    "xcup": "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -nowidelut",
-    "xc7": "synth_xilinx -family xc7 -flatten -noiopad -noclkbuf -nowidelut",
-    "ecp5": "synth_lattice -family ecp5",
-}
+# Yosys's own last step for Xilinx prices a LUT6 above a LUT5, as if those always paired up, and
+# spends a LUT on any three registers in a row. Here every LUT counts as one.
+_XILINX_LUTS = (
+    "opt_expr -mux_undef -noclkinv; abc -lut 6; clean; xilinx_srl -fixed -minlen 8; "
+    "techmap -map +/xilinx/lut_map.v -map +/xilinx/cells_map.v -D LUT_WIDTH=6; "
+    "xilinx_dffopt; opt_lut_ins -tech xilinx; blackbox =A:whitebox"
+)
 _MODULE = re.compile(r".*?^module (\w+).*?^endmodule\n", re.MULTILINE | re.DOTALL)
+_BATCHES = 4
 _TIDY = "attrmap -remove src -remove hdlname -remove module_not_derived; opt_clean -purge"
 
 
 def synthesize(sources: Sequence[Path], top: str, family: str, apart: Sequence[str] = ()) -> Path:
     """A flat JSON netlist of `top`, in the cache.
 
-    The modules in `apart` are synthesized by themselves, side by side, which is much faster than
-    all at once. Their cells' names hold the name of their instance.
+    The modules in `apart` are synthesized by themselves, on all cores, and joined after. Their
+    cells' names hold the name of their instance.
     """
     modules = {
         m[1]: m[0] for source in sources for m in _MODULE.finditer(source.read_text("utf-8"))
     }
-    command = _COMMANDS[family]
 
-    def part(name: str) -> Path:
-        verilog = "".join(text for n, text in modules.items() if f"{n}__".startswith(f"{name}__"))
-        script = f"read_verilog in.v; {command} -top {name}; {_TIDY}; select {name}"
-        return _run(f"{script}; write_rtlil -selected out", {"in.v": verilog})
+    def within(names: Sequence[str], *, inside: bool) -> str:
+        prefixes = tuple(f"{name}__" for name in names)
+        return "".join(t for n, t in modules.items() if f"{n}__".startswith(prefixes) == inside)
 
+    def together(batch: Sequence[str]) -> str:
+        holder = "".join(f"(* keep, keep_hierarchy *) {name} kept_{name} ();" for name in batch)
+        verilog = f"{within(batch, inside=True)}module _batch; {holder} endmodule"
+        script = (
+            f"read_verilog in.v; {_script(family, '_batch')}; {_TIDY}; select {' '.join(batch)}"
+        )
+        return _run(f"{script}; write_rtlil -selected out", {"in.v": verilog}).read_text("utf-8")
+
+    # Each run of Yosys takes seconds to start, so a run gets several modules.
+    batches = [apart[n::_BATCHES] for n in range(min(_BATCHES, len(apart)))]
     with (
         ThreadPoolExecutor(os.cpu_count()) as pool,
-        progress("Synthesizing", len(apart) + 1, "modules") as bar,
+        progress("Synthesizing", len(batches) + 1, "parts") as bar,
     ):
-        jobs = [pool.submit(part, name) for name in apart]
-        try:
-            parts = {}
-            for job in jobs:
-                parts[f"part{len(parts)}.il"] = job.result().read_text("utf-8")
-                bar.update(1)
-        finally:
-            pool.shutdown(cancel_futures=True)
-        prefixes = tuple(f"{name}__" for name in apart)
-        files = {
-            "in.v": "".join(t for n, t in modules.items() if not f"{n}__".startswith(prefixes)),
-            "stubs.v": "".join(modules[name] for name in apart),
-        }
-        link = "".join(f"read_rtlil -overwrite {name}; " for name in parts)
-        script = (
-            f"read_verilog in.v; read_verilog -lib stubs.v; {command} -top {top}; {link}"
-            f"hierarchy -top {top}; flatten -noscopeinfo; {_TIDY}; "
-            "hierarchy -purge_lib; write_json out"
-        )
-        return _run(script, files | parts)
+        parts = {}
+        for netlist in pool.map(together, batches):
+            parts[f"part{len(parts)}.il"] = netlist
+            bar.update(1)
+        files = {"in.v": within(apart, inside=False), "stubs.v": "".join(modules[n] for n in apart)}
+        steps = ["read_verilog in.v", "read_verilog -lib stubs.v", _script(family, top)]
+        steps += [f"read_rtlil -overwrite {name}" for name in parts]
+        steps += [f"hierarchy -top {top}", "flatten -noscopeinfo", _TIDY, "hierarchy -purge_lib"]
+        return _run("; ".join([*steps, "write_json out"]), files | parts)
+
+
+def _script(family: str, top: str) -> str:
+    if family == "ecp5":
+        return f"synth_lattice -family ecp5 -top {top}"
+    options = "-flatten -noiopad -noclkbuf -run :map_luts"
+    return f"synth_xilinx -family {family} -top {top} {options}; {_XILINX_LUTS}"
 
 
 def _run(script: str, files: dict[str, str]) -> Path:
