@@ -1,5 +1,6 @@
 """One ONNX node, as the function that imports it sees it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -158,4 +159,9 @@ class Call:
             return int(values[0]) if rank == 2 else missing, int(values[-1])
 
         both = (*pair(pads[:rank], 0), *pair(pads[rank:], 0))
-        return Geometry(pair(kernel, 1), pair(stride, 1), pair(dilation, 1), both)
+        geometry = Geometry(pair(kernel, 1), pair(stride, 1), pair(dilation, 1), both)
+        windows = math.prod(geometry.output_size(*pair(size, 1))) * view.ids.shape[1]
+        limits.check(
+            f"The size of the windows of {name!r}", windows * math.prod(kernel), limits.MAX_WINDOWED
+        )
+        return geometry

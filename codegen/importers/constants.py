@@ -1,5 +1,6 @@
 """Constant folding and shape inference, by the onnx package, one node at a time."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,14 @@ from . import limits
 from .views import Unsupported
 
 _SMALL = 64  # shapes, axes and the like, whose values shape inference may need
+# The evaluator runs these at NumPy's speed. Others may loop in Python, and get small tensors only.
+_QUICK = re.compile(
+    "Abs|Add|And|Ceil|Clip|Concat|Constant.*|DepthToSpace|Div|Equal|Exp|Expand|Flatten|Floor|Gather|"
+    "Greater.*|Identity|Less.*|Log|MatMul|Max|Min|Mul|Neg|Not|Or|Pow|Range|Reciprocal|Reduce.*|Relu|"
+    "Reshape|Round|ScatterND|Shape|Sigmoid|Sign|Size|Slice|SpaceToDepth|Split|Sqrt|Squeeze|Sub|Sum|"
+    "Tanh|Tile|Transpose|Unsqueeze|Where"
+)
+_SLOW_ELEMENTS = 4096
 _NESTED = (onnx.AttributeProto.GRAPH, onnx.AttributeProto.GRAPHS, onnx.AttributeProto.TENSORS)
 
 
@@ -60,10 +69,13 @@ def evaluate(
         attribute.type in _NESTED or uses_external_data(attribute.t) for attribute in node.attribute
     ):
         raise Unsupported("its result can't be computed ahead. Export it as an initializer")
+    sizes = [array.size for array in inputs if array is not None]
     for shape in infer_shapes(node, inputs, opset):
         if shape is None and node.op_type not in ("NonZero", "Slice", "Squeeze", "Compress"):
             raise Unsupported("its result's shape can't be inferred. Export it as an initializer")
-        limits.check_shape(node.name or node.op_type, shape or ())
+        sizes.append(limits.check_shape(node.name or node.op_type, shape or ()))
+    if not _QUICK.fullmatch(node.op_type):
+        limits.check(f"A constant of {node.name or node.op_type!r}", max(sizes), _SLOW_ELEMENTS)
     node = _renamed(node, inputs)
     feeds = {f"in{i}": array for i, array in enumerate(inputs) if array is not None}
     graph = onnx.helper.make_graph(

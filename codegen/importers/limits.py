@@ -11,6 +11,7 @@ MAX_RANK = 8
 MAX_TENSOR = 1 << 24  # elements of one constant, or of one image's activation
 MAX_ELEMENTS = 1 << 27  # of all tensors together
 MAX_WINDOW = 1 << 16  # positions in a kernel
+MAX_WINDOWED = 1 << 28  # elements in all of a layer's windows, for one image
 MAX_MACS = 1 << 33  # in one layer, for one image
 
 

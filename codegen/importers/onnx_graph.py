@@ -172,14 +172,8 @@ class _Walk:
     def _stand_ins(self, node: onnx.NodeProto) -> list[View]:
         """Results of the right shape, so that later nodes can be checked and listed too."""
         inputs = [self._values.get(name) for name in node.input]
-        arrays = [
-            np.zeros(x.ids.shape, np.float32)
-            if isinstance(x, View)
-            else None
-            if x is None
-            else _array(x)
-            for x in inputs
-        ]
+        floats = (np.zeros(x.ids.shape, np.float32) if isinstance(x, View) else x for x in inputs)
+        arrays = [None if x is None else _array(x) for x in floats]
         try:
             shapes = constants.infer_shapes(node, arrays, self.opset)
         except Exception:  # a custom operator most often keeps its input's shape

@@ -8,6 +8,7 @@ from ...host.scaling import Shape
 from ..model.operators.elementwise import Add, Pointwise
 from ..model.operators.rearrange import Concat, Reshape, Select, Shift
 from ..model.steps import Scale
+from . import limits
 from .problems import LayoutError
 
 if TYPE_CHECKING:
@@ -81,6 +82,8 @@ def _piece(builder: "Builder", name: str, ids: np.ndarray) -> tuple[str, bool]:
         if (found := _find_shift(source, ids)) is None:
             continue
         picked, shift = found
+        if shape[0] * shape[1] * len(picked) > limits.MAX_TENSOR:
+            continue
         moved = shift.run(source[np.newaxis][..., picked])[0]
         if ((moved == ids) | (ids == PADDING)).all():
             result = _select(builder, _reshape(builder, name, shape), picked)

@@ -39,7 +39,12 @@ def import_conv(call: Call) -> View:
         gain = np.where(np.abs(taps.sum(axis=1) - 1) < 1e-6, 1, taps.sum(axis=1))
     else:
         operator = Conv(weights, geometry, groups, _output_steps(call, 1, axis=0))
-    result = call.layer(operator, source, (*size, outputs), view)
+    is_still = isinstance(operator, Shift) and not operator.offsets.any() and size == shape[:2]
+    result = (
+        view
+        if is_still and geometry.stride == (1, 1)
+        else call.layer(operator, source, (*size, outputs), view)
+    )
     column = (outputs, *[1] * len(kernel))
     bias = call.numbers(2, np.zeros(outputs))
     return call.builder.scale(result, gain.reshape(column), bias.reshape(column))

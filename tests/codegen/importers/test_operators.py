@@ -99,6 +99,11 @@ def test_shift_has_no_multiplier_and_takes_the_stride(shift):
     assert compiled.graph.nodes[1].output.shape == (3, 3, 3)
 
 
+def test_depthwise_1x1_is_only_a_scaling():
+    s = Sketch(2, 3, 3)
+    assert layers(s, s.dense(s.conv(s.conv("x", 3), 3, group=3))) == ["Conv", "Conv"]
+
+
 def test_pad_becomes_the_next_layers_own():
     s = Sketch(2, 4, 5)
     y = s.conv(s.Pad("x", [0, 0, 1, 0, 0, 0, 2, 1]), 3, (3, 3))

@@ -59,6 +59,9 @@ REFUSED = {
     "window of .* over the limit": lambda s: s.MaxPool(
         "x", kernel_shape=[999, 999], pads=[998] * 4
     ),
+    "constant of .* over the limit": lambda s: s.Add(
+        "x", s.MaxPool(s.ConstantOfShape([1, 1, 999, 999]), kernel_shape=[99, 99])
+    ),
     "nodes is 20,001": lambda s: [s.Relu("x") for _ in range(20_001)][-1],
 }
 
