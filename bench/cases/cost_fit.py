@@ -17,6 +17,7 @@ from shiftloom.codegen.circuit.parts import Parts
 from shiftloom.codegen.plan import load_device
 
 DEMO = files("shiftloom.sim.demo")
+DESIGNS = {"kv260": (3136, 250), "pynq-z2": (12_544, 48), "ecp5-85f": (12_544, 48)}
 PRICED = Parts._fields[: Parts._fields.index("ff")]
 # What the parts should take by their structure. It settles prices that the data leave open.
 PRIOR = Parts(adder=1, graph=1, mux=0.4, rom=1, ram=1, control=1)[: len(PRICED)]
@@ -24,7 +25,8 @@ PRIOR_WEIGHT = 15
 
 
 def fit(name: str) -> None:
-    device = replace(load_device(name), dsp=48)
+    cycles, multipliers = DESIGNS[name]
+    device = replace(load_device(name), dsp=multipliers)
     with scratch() as folder:
         made = generate(
             str(DEMO / "model.onnx"),
@@ -32,7 +34,7 @@ def fit(name: str) -> None:
             calibration=str(DEMO / "calibration.npz"),
             mean=0.286,
             std=0.353,
-            cycles_per_image=12_544,
+            cycles_per_image=cycles,
             device=device,
         )
         used = synth(made.path, device, place_and_route=False).parts
@@ -49,7 +51,7 @@ def fit(name: str) -> None:
 
 
 def main() -> None:
-    for name in sys.argv[1:] or ("kv260", "pynq-z2", "ecp5-85f"):
+    for name in sys.argv[1:] or DESIGNS:
         fit(name)
 
 

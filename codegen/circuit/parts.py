@@ -42,7 +42,6 @@ class Resources(NamedTuple):
 
 @dataclass(frozen=True)
 class Family:
-    name: str  # as Yosys has it
     ports: tuple[int, int]  # of its multiplier
     lut_inputs: int
     lut_rams: tuple[tuple[int, float], ...]  # (depth, LUTs a bit of width), shallowest first
@@ -110,36 +109,29 @@ def adders(bits: float) -> Parts:
     return Parts(adder=bits, ff=bits)
 
 
-_XILINX_PRICES = Parts(adder=1, graph=1, mux=0.4, rom=1, ram=1, control=1)
 FAMILIES = {
-    family.name: family
-    for family in (
-        Family(
-            "xcup",
-            (27, 18),
-            6,
-            ((32, 8 / 14), (64, 8 / 7)),
-            2,
-            _XILINX_PRICES,
-            Resources(lut=2500, ff=2900),
-        ),
-        Family(
-            "xc7",
-            (25, 18),
-            6,
-            ((32, 4 / 6), (64, 4 / 3)),
-            2,
-            _XILINX_PRICES,
-            Resources(lut=2500, ff=2900),
-        ),
-        Family(
-            "ecp5",
-            (18, 18),
-            4,
-            ((16, 6 / 4),),
-            1,
-            Parts(adder=1.1, graph=1.2, mux=1, rom=1, ram=1, control=1.5),
-            Resources(lut=4200, ff=2900),
-        ),
-    )
+    "xcup": Family(
+        ports=(27, 18),
+        lut_inputs=6,
+        lut_rams=((32, 8 / 14), (64, 8 / 7)),
+        block_halves=2,
+        prices=Parts(adder=1, graph=1, mux=0.55, rom=1, ram=1.1, control=0.9),
+        shell=Resources(lut=2700, ff=2800),
+    ),
+    "xc7": Family(
+        ports=(25, 18),
+        lut_inputs=6,
+        lut_rams=((32, 4 / 6), (64, 4 / 3)),
+        block_halves=2,
+        prices=Parts(adder=0.83, graph=1.01, mux=0.78, rom=0.83, ram=0.92, control=0.68),
+        shell=Resources(lut=2700, ff=2800),
+    ),
+    "ecp5": Family(
+        ports=(18, 18),
+        lut_inputs=4,
+        lut_rams=((16, 6 / 4),),
+        block_halves=1,
+        prices=Parts(adder=1.26, graph=1.05, mux=1.01, rom=0.89, ram=1.11, control=0.96),
+        shell=Resources(lut=4150, ff=2800),
+    ),
 }

@@ -235,7 +235,7 @@ def _graph_parts(unit: AdderGraph) -> Parts:
     sum_bits = unit.outputs.elem_shape.width
     # Sharing grows with the matrix; these figures follow the graphs of trained weights.
     shared = terms * min(1, 0.98 * (outputs * inputs) ** -0.082)
-    bits = shared * (1.08 * digit + 1.7)
+    bits = shared * (0.87 * digit + 2.68)
     parts = Parts(graph=bits, ff=1.4 * bits)
     if unit.steps > 1:
         parts += adders(sum_bits * outputs) + Parts(ff=sum_bits * outputs + inputs * digit)

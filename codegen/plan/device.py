@@ -21,6 +21,8 @@ class Device:
     ff: int
     dsp: int
     bram: int
+    # The share of the LUTs that the search for the fastest design may plan for.
+    fill: float = 0.9
     # For place and route, which only the ECP5 has.
     size: str = "85k"
     package: str = "CABGA381"
@@ -60,7 +62,7 @@ def load_device(device: "str | os.PathLike[str] | Device") -> Device:
         raise InputError(f"{path}: {error}. {remedy}") from error
     for field, kind in Device.__annotations__.items():
         value = getattr(loaded, field)
-        if type(value) is not kind or (kind is int and value < 0):
+        if type(value) is not kind or (kind is not str and not value >= 0):
             raise InputError(f"{path}: {field} can't be {value!r}. {remedy}")
     if loaded.family not in FAMILIES:
         raise InputError(f"{path}: the family {loaded.family!r} is unknown. {remedy}")

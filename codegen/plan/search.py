@@ -3,13 +3,14 @@
 import bisect
 import functools
 import math
+from dataclasses import replace
 
 from ...hdl.gearbox import stored_bytes
 from ...hdl.loss import CrossEntropy
 from ...host.errors import InputError
 from ..graph import Graph
 from .design import Design, TooFastError, design
-from .device import Device
+from .device import LUT_SHARE, Device
 
 # Products a cycle of a design that Verilator builds in about a minute.
 _DEFAULT_LANES = 1500
@@ -18,6 +19,8 @@ _MOST_CYCLES = 1 << 31
 
 def find_design(graph: Graph, cycles: int | None, device: Device | None, bus_width: int) -> Design:
     """The design for `cycles`; else the fastest that fits; else one of the default size."""
+    if device and cycles is None:
+        device = replace(device, lut=round(device.lut * min(1, device.fill / LUT_SHARE)))
     search = _Search(graph, device, bus_width)
     if cycles is None:
         default = 1 if device else search.macs // _DEFAULT_LANES
