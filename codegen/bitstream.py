@@ -15,7 +15,7 @@ from .circuit.parts import Resources
 from .plan import load_device
 from .synth.cells import read_cells, takes
 from .synth.flow import layer_modules
-from .synth.nextpnr import ecp5_tools_version, route, run_ecp5_tool
+from .synth.nextpnr import route, run_ecp5_tool
 from .synth.yosys import synthesize
 from .verilog import to_verilog
 
@@ -65,7 +65,6 @@ def bitstream(
     folder = Path(bundle)
     chosen = load_manifest(folder).kernel(kernel)
     config = board_config(folder, chosen, clock_mhz, memory_kib)
-    ecp5_tools_version()
     device = replace(load_device("ecp5-85f"), name=board, speed=_SPEED_GRADE)
     path, top = Path(output or folder / f"{chosen.name}-{board}.bit"), top_module(chosen)
 

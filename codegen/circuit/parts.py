@@ -115,7 +115,7 @@ FAMILIES = {
         lut_inputs=6,
         lut_rams=((32, 8 / 14), (64, 8 / 7)),
         block_halves=2,
-        prices=Parts(adder=1, graph=1, mux=0.55, rom=1, ram=1.1, control=0.9),
+        prices=Parts(adder=1.05, graph=0.98, mux=0.55, rom=1.04, ram=1.05, control=0.81),
         shell=Resources(lut=2700, ff=2800),
     ),
     "xc7": Family(

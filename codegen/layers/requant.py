@@ -152,4 +152,8 @@ def _parts(unit: Requantizer, family: Family) -> Parts:
             parts += Parts(mux=bits * (len(scaling.values) - 1), ff=wide) + adders(wide)
         else:
             parts += adders(bits * len(signed_digits(scaling.values[0])))
+    # Those adders include one for the offset, but a constant takes just an inverter for each 1.
+    fixed = (unit.offset == unit.offset[0]).all(axis=0)
+    ones = np.bitwise_count(unit.offset[0, fixed].astype(np.uint64) % (1 << bits)) + 1
+    parts += Parts(adder=int(ones.sum()) - bits * len(ones))
     return parts + family.rom(varying_bits, beats, "logic")

@@ -16,7 +16,7 @@ from ...host.manifest import Kernel, load_manifest
 from ..circuit.parts import Resources
 from ..plan import Device, load_device
 from .cells import Depth, deepest_path, read_cells, takes
-from .nextpnr import ecp5_tools_version, route
+from .nextpnr import route
 from .yosys import synthesize
 
 _DEFAULT_DEVICE = "kv260"
@@ -93,9 +93,6 @@ def synth(
         target = load_device(device or planned or _DEFAULT_DEVICE)
     except InputError as error:
         raise InputError(f"{error} Give it with --device.") if device is None else error from None
-    routing = place_and_route and target.family == "ecp5"
-    if routing:
-        ecp5_tools_version()
 
     parts, paths, netlists = {}, [], []
     for kernel in kernels:
@@ -109,7 +106,7 @@ def synth(
             deepest = deepest_path(cells)
             paths.append(replace(deepest, end=part_of(deepest.end)))
     result = Synthesis(target, parts, max(paths, key=lambda p: p.weight, default=None), None, ())
-    if not (routing and result.fits):
+    if not (place_and_route and target.family == "ecp5" and result.fits):
         return result
     routes = [(route(netlist, target, clock_mhz), part_of) for netlist, part_of in netlists]
     slowest, part_of = min(routes, key=lambda pair: pair[0].fmax_mhz)

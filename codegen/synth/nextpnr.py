@@ -1,13 +1,13 @@
 """Places and routes an ECP5 netlist."""
 
-import importlib.metadata
 import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
-from ...host.errors import DeviceError, InputError
+from ...host.errors import DeviceError
 from ...host.progress import waiting
 from ..cache import cached
 from ..plan import Device
@@ -45,7 +45,7 @@ def route(netlist: Path, device: Device, clock_mhz: float, pins: str | None = No
         (folder / "netlist.json").unlink()
 
     folder = cached(
-        "nextpnr", [ecp5_tools_version(), *options, pins or "", netlist.read_bytes()], build
+        "nextpnr", [version(_PACKAGE), *options, pins or "", netlist.read_bytes()], build
     )
     report = json.loads((folder / "report.json").read_bytes())
     clock, figures = min(report["fmax"].items(), key=lambda item: item[1]["achieved"])
@@ -57,13 +57,6 @@ def route(netlist: Path, device: Device, clock_mhz: float, pins: str | None = No
         luts=used["TRELLIS_COMB"] + 2 * used["TRELLIS_RAMW"],
         configuration=folder / "design.config" if pins else None,
     )
-
-
-def ecp5_tools_version() -> str:
-    try:
-        return importlib.metadata.version(_PACKAGE)
-    except importlib.metadata.PackageNotFoundError:
-        raise InputError(f"Place and route needs nextpnr: pip install {_PACKAGE}") from None
 
 
 def run_ecp5_tool(name: str, arguments: list[str], folder: Path) -> None:

@@ -63,7 +63,6 @@ def test_a_design_too_large_or_too_slow_gives_no_file(
     netlist = bundle.with_name("netlist.json")
     cells = {f"cell{n}": {"type": "MULT18X18D"} for n in range(multipliers)}
     netlist.write_text(json.dumps({"modules": {"k_ulx3s": {"cells": cells}}}))
-    monkeypatch.setattr(bitstream, "ecp5_tools_version", lambda: "any")
     monkeypatch.setattr(bitstream, "synthesize", lambda *_: netlist)
     monkeypatch.setattr(bitstream, "route", lambda *_: SimpleNamespace(fmax_mhz=fmax_mhz))
     outcome = cli("bitstream", bundle)
