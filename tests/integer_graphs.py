@@ -42,9 +42,11 @@ class Builder:
         codes[0] = edge.high
         return codes
 
-    def conv(self, x, outputs, kernel=(1, 1), groups=1, **geometry):
+    def conv(self, x, outputs, kernel=(1, 1), groups=1, dead=(), **geometry):
+        """`dead` lists the inputs and outputs that get no weight."""
         source, geometry = self.edges[x], Geometry(kernel, **geometry)
         weights = self.rng.integers(-127, 128, (outputs, *kernel, source.channels // groups))
+        weights[list(dead)] = weights[..., list(dead)] = 0
         shape = *geometry.output_size(*source.shape[:2]), outputs
         requant = self._requant(outputs, 1)
         return self._add(Conv(weights, geometry, groups, requant), [x], shape)

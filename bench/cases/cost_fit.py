@@ -39,7 +39,7 @@ def fit(name: str) -> None:
         )
         used = synth(made.path, device, place_and_route=False).parts
     layers = [row.name for row in made.plan.rows]
-    parts = np.array([made.plan.design.layer_parts(layer)[: len(PRICED)] for layer in layers])
+    parts = np.array([made.plan.design.layer_parts[layer][: len(PRICED)] for layer in layers])
     luts = np.array([used[layer].lut for layer in layers])
     weights, prior = luts**-0.5, np.eye(len(PRICED)) * PRIOR_WEIGHT
     rows = np.vstack([parts * weights[:, None], prior])

@@ -1,6 +1,8 @@
 """The cheapest design that meets one rate."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -38,16 +40,18 @@ class Design:
     cycles: int
     latency: int
 
-    def parts(self, cell: Cell) -> Parts:
-        return cell.stage.parts + (self.buffers[cell].parts if cell in self.buffers else Parts())
-
-    def layer_parts(self, layer: str) -> Parts:
-        return sum((self.parts(c) for c in self.netlist.cells if c.layer == layer), Parts())
+    @cached_property
+    def layer_parts(self) -> dict[str, Parts]:
+        parts: dict[str, Parts] = defaultdict(Parts)
+        for cell in self.netlist.cells:
+            buffer = self.buffers.get(cell)
+            parts[cell.layer] += cell.stage.parts + (buffer.parts if buffer else Parts())
+        return parts
 
     @property
     def resources(self) -> Resources:
         """Of the whole kernel."""
-        pipeline = self.family.resources(sum(map(self.parts, self.netlist.cells), Parts()))
+        pipeline = self.family.resources(sum(self.layer_parts.values(), Parts()))
         return Resources(*np.add(pipeline, self.family.shell).tolist())
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tabulate import SEPARATING_LINE, tabulate
 
-from ..circuit.parts import Parts, Resources
+from ..circuit.parts import Resources
 from ..graph import Graph
 from .design import Design
 from .device import Device, load_device
@@ -66,9 +66,8 @@ class Plan:
 
     @cached_property
     def rows(self) -> tuple[Row, ...]:
-        parts, cycles = defaultdict(Parts), defaultdict(int)
+        parts, cycles = self.design.layer_parts, defaultdict(int)
         for cell in self.design.netlist.cells:
-            parts[cell.layer] += self.design.parts(cell)
             cycles[cell.layer] = max(cycles[cell.layer], cell.stage.cycles)
         rows = []
         for node in self.graph.nodes:

@@ -114,3 +114,22 @@ def test_a_saved_graph_gives_the_same_logits(graph, tmp_path):
     codes = np.random.default_rng(0).integers(0, 256, (3, 16, 16, 3))
     graph.save(tmp_path / "model.npz")
     np.testing.assert_array_equal(Graph.load(tmp_path / "model.npz").run(codes), graph.run(codes))
+
+
+def test_channels_without_weights_get_no_lanes():
+    b = Builder((2, 2, 16), powers=True)
+    b.pool(b.conv("x", 16, dead=range(0, 16, 2)), (2, 2), maximum=True)
+    planned, codes = plan(b.graph(), cycles_per_image=35), b.images(3)
+    assert planned.rows[0].lanes == 8 * 8 // 8
+    logits, _ = run_pipeline(planned, codes, gaps=0.3, stalls=0.3)
+    np.testing.assert_array_equal(logits, b.graph().run(codes))
+
+
+def test_branches_that_flush_at_different_times_do_not_hang():
+    b = Builder((8, 6, 1), bits=4)
+    near, far = b.shift("x", (2, 2)), b.conv(b.conv("x", 1, **SAME), 1, stride=(2, 2), **SAME)
+    b.add(b.conv("x", 1, (3, 3), stride=(2, 2), pads=(0, 0, 2, 2)), near, far)
+    planned, codes = plan(b.graph(), cycles_per_image=48), b.images(8)
+    for seed, (gaps, stalls) in enumerate([(0.8, 0.0), (0.6, 0.9), (0.9, 0.95)]):
+        logits, _ = run_pipeline(planned, codes, gaps=gaps, stalls=stalls, seed=seed, limit=20_000)
+        np.testing.assert_array_equal(logits, b.graph().run(codes))
