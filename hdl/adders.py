@@ -58,7 +58,7 @@ class AdderGraph(Unit):
         low, high = reach(self.weights.astype(np.int64), (0, (1 << self.element.width) - 1))
         return list(zip(low.sum(axis=1).tolist(), high.sum(axis=1).tolist(), strict=True))
 
-    @cached_property
+    @property
     def outputs(self) -> ArrayLayout:
         lows, highs = zip(*self.sums, strict=True)
         return ArrayLayout(shape_of(min(lows), max(highs)), self.pixels * len(lows))

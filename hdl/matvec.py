@@ -60,13 +60,13 @@ class MatVec(Unit):
     def cadence(self) -> Cadence:
         return Cadence(interval=self.folds, ring=self.folds, rounds=self.beats)
 
-    @cached_property
+    @property
     def latency(self) -> int:
         live = np.count_nonzero(self.live, axis=1).max()
         terms = int(live) * product_terms(self.input_bits, self.weight_bits, self.ports)
         return rom_latency(self.storage) - 1 + levels(terms) + self.packed + (self.beats > 1)
 
-    @cached_property
+    @property
     def outputs(self) -> ArrayLayout:
         lows, highs = zip(*self.sums, strict=True)
         return ArrayLayout(shape_of(min(lows), max(highs)), self.pixels * len(lows))
@@ -81,7 +81,7 @@ class MatVec(Unit):
     @cached_property
     def live(self) -> np.ndarray:
         """Which input lanes have a multiplier, for each output lane or packed pair of them."""
-        used = self.weights.any(axis=0)
+        used = np.count_nonzero(self.weights, axis=0) > 0
         return np.logical_or.reduceat(used, range(0, len(used), 1 + self.packed))
 
     @property

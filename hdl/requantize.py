@@ -78,7 +78,7 @@ class Requantizer(Unit):
         lanes = self.multipliers.transpose(2, 0, 1).tolist()
         return [[Scaling.of(column, self.ports) for column in lane] for lane in lanes]
 
-    @cached_property
+    @property
     def latency(self) -> int:
         terms = max(sum(s.terms(self.operand_bits, self.ports) for s in ss) for ss in self.scalings)
         return levels(terms + 1) + 1 + ((self.low, self.high) != self._limits)

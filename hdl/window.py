@@ -47,7 +47,8 @@ class Taps:
     def reachable(self) -> np.ndarray:
         """Which picks land inside the image for some anchor."""
         offsets = self.picks[..., :2]
-        return ((offsets < self.image) & (offsets + self.last_anchor >= 0)).all(axis=2)
+        inside = (offsets < self.image) & (offsets + self.last_anchor >= 0)
+        return inside[..., 0] & inside[..., 1]
 
     @cached_property
     def lead(self) -> int:

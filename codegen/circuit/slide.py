@@ -108,7 +108,7 @@ def _parts(taps: Taps, bits: int, storage: Storage, family: Family) -> Parts:
     for start, stop, lanes in taps.segments:
         kind = storage if stop - start > SHALLOW else "distributed"
         parts += family.delay_line(len(lanes) * bits, stop - start, kind)
-    choices = np.count_nonzero(np.diff(np.sort(taps.delays, axis=0), axis=0))
+    choices = int(np.count_nonzero(np.diff(np.sort(taps.delays, axis=0), axis=0)))
     lanes = taps.picks.shape[1]
     return parts + Parts(mux=choices * bits, ff=lanes * bits, control=len(taps.segments) + choices)
 

@@ -1,5 +1,6 @@
 """Requantization, the one place where a value is rounded."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -80,7 +81,7 @@ class Requant:
         arrays = (*self.multipliers, self.offset)
         shape = (
             output.shape
-            if any(a.size > a.shape[-1] for a in map(np.atleast_1d, arrays))
+            if any(math.prod(np.shape(array)[:-1]) > 1 for array in arrays)
             else (1, 1, output.channels)
         )
         table = np.stack([np.broadcast_to(array, shape) for array in arrays]).astype(np.int64)

@@ -79,7 +79,8 @@ def design(graph: Graph, cycles: int, device: Device | None, least_cycles: int) 
 
     # Buffers between layers are known only once the circuits are: choose again, leaving room.
     reserve = np.zeros(len(limits))
-    for _ in range(3):
+    attempts = 3
+    while True:
         picks = choose(prices, needs, budget - reserve)
         circuits = {node.name: o[n] for node, o, n in zip(graph.nodes, options, picks, strict=True)}
         netlist = wire(graph, entry, source, circuits)
@@ -90,10 +91,10 @@ def design(graph: Graph, cycles: int, device: Device | None, least_cycles: int) 
         result = Design(circuits, netlist, buffers, family, period, timing.latency)
         used = np.subtract(result.resources, family.shell)
         planned = sum(need[n] for need, n in zip(needs, picks, strict=True))
-        if (used <= budget).all() or (planned > budget - reserve).any():
-            break
+        attempts -= 1
+        if not attempts or (used <= budget).all() or (planned > budget - reserve).any():
+            return result
         reserve = np.maximum(reserve, used - planned)
-    return result
 
 
 def _options(graph: Graph, node: Node, target: Target) -> list[Chain]:

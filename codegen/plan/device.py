@@ -57,7 +57,8 @@ def load_device(device: "str | os.PathLike[str] | Device") -> Device:
         )
     remedy = f"A device needs family ({', '.join(FAMILIES)}) and the counts lut, ff, dsp and bram."
     try:
-        loaded = Device(**{"name": path.stem} | tomllib.loads(path.read_text("utf-8-sig")))
+        fields = tomllib.loads(path.read_text("utf-8-sig"))
+        loaded = Device(fields.pop("name", path.stem), **fields)
     except (ValueError, TypeError) as error:
         raise InputError(f"{path}: {error}. {remedy}") from error
     for field, kind in Device.__annotations__.items():

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tabulate import SEPARATING_LINE, tabulate
 
 from ...host.errors import CheckError, InputError
@@ -142,5 +141,5 @@ def _count(
 
 
 def _sum(amounts: list[Resources]) -> Resources:
-    lut, ff, dsp, bram = np.sum([Resources(), *amounts], axis=0).tolist()
+    lut, ff, dsp, bram = map(sum, zip(Resources(), *amounts, strict=True))
     return Resources(int(lut), int(ff), int(dsp), bram)
