@@ -24,7 +24,7 @@ for seed in seeds:
             with scratch() as folder:
                 cycles = max(rate_for(compiled.graph, 4), 200)
                 generate_compiled(compiled, folder / "bundle", cycles_per_image=cycles)
-                simulate(folder / "bundle", simulator="icarus", seed=seed)
+                simulate(folder / "bundle", simulator="icarus", images=4, seed=seed)
     except Exception:
         print(f"Seed {seed}: {traceback.format_exc(limit=-2)}", flush=True)
         failed.append(seed)

@@ -58,7 +58,7 @@ def _assemble(builder: "Builder", ids: np.ndarray, fill: float) -> str:
         _piece(builder, builder.names[owner], ids[..., owners == owner]) for owner in distinct
     ]
     names, exact = tuple(name for name, _ in pieces), all(fits for _, fits in pieces)
-    name = builder.add(Concat(), names, ids.shape) if len(names) > 1 else names[0]
+    name = builder.add(Concat(), names, ids.shape) if len(names) > 1 else pieces[0][0]
     order = np.concatenate([np.flatnonzero(owners == owner) for owner in distinct])
     name = _select(builder, name, np.argsort(order))
     inside = ids != PADDING

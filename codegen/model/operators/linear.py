@@ -103,7 +103,7 @@ def _multiply(call: Call, transposed: list[int]) -> View:
             image = builder.ids(whole)
         source, size = builder.gather(image, view.fill), (len(image), image.shape[1])
         conv = Conv(matrix.reshape(outputs, 1, 1, -1), steps=steps)
-    result = builder.ids(builder.add(conv, (source,), (*size, outputs)))
+    result = builder.ids(builder.add(conv, (source,), (size[0], size[1], outputs)))
     result = result.reshape(*ids.shape[:-1], outputs)
     return View(result[..., 0] if is_vector else result.swapaxes(-1, -2) if ours else result)
 
