@@ -18,6 +18,9 @@ from .operators import OperatorSimulation, simulate_operators
 from .probes import first_mismatch
 
 RATE_TOLERANCE = 0.05
+# The first image meets empty buffers and the last is flushed, which shifts either by up to this
+# share of an image. It counts once, however many images lie between them.
+_ENDS_TOLERANCE = 0.15
 STALL_SHARE = 0.3
 
 _RANDOM_IMAGES = 8
@@ -116,7 +119,10 @@ def simulate(
     free, stalled = reports
     counted = (free.last_result - free.first_result) / (len(codes) - 1)
     predicted = classifier.cycles_per_image
-    if abs(counted - predicted) > RATE_TOLERANCE * predicted:
+    if (
+        abs(counted - predicted)
+        > max(RATE_TOLERANCE, _ENDS_TOLERANCE / (len(codes) - 1)) * predicted
+    ):
         raise CheckError(
             f"The kernel takes {counted:,.1f} cycles an image, but {predicted:,} were predicted. "
             "Its results are right."
