@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from amaranth.hdl import unsigned
@@ -68,3 +70,4 @@ def test_join_picks_lanes_from_beats_in_step(gaps, stalls):
 def test_widths_that_do_not_nest_are_refused():
     with pytest.raises(ValueError, match="5 lanes"):
         Widen(BYTE, 2, 5, 10)
+    gc.collect()  # while the half-made component's warning is still ignored

@@ -132,7 +132,10 @@ def test_a_stopped_run_leaves_no_simulator(stop, small_bundle, tmp_path):
     options = "-b", small_bundle, "--inputs", tmp_path / "many.npy", "--jobs", "2"
     environment = os.environ | {"TMPDIR": str(scratch)}
     with subprocess.Popen(
-        [sys.executable, "-m", "shiftloom", "run", *options], env=environment
+        [sys.executable, "-m", "shiftloom", "run", *options],
+        env=environment,
+        # A shell starts background jobs with SIGINT ignored, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as command:
         try:
             until(2)
