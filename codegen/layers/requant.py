@@ -145,7 +145,7 @@ def _parts(unit: Requantizer, family: Family) -> Parts:
     parts = counter(beats) + Parts(control=width + unit.shift / 4, ff=width) * lanes
     varying_bits = lanes * signed_bits(int(unit.offset.min()), int(unit.offset.max()))
     for scaling in (scaling for lane in unit.scalings for scaling in lane):
-        varying_bits += scaling.bits if len(scaling.values) > 1 else 0
+        varying_bits += 0 if scaling.values[0] == scaling.values[-1] else scaling.bits
         if scaling.method is Method.MULTIPLIER:
             parts += product_parts(bits, scaling.bits, unit.ports)
         elif scaling.method is Method.SHIFTER:
