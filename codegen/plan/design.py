@@ -21,7 +21,7 @@ _DEFAULT_FAMILY = "xcup"
 _FF_PRICE, _DSP_PRICE, _PRICE_OF_18_KB = 0.1, 25, 110
 _LATENCY_PRICE = 5000  # of one image's time
 # The share of LUTs and flip-flops kept back for the cost model's error.
-_MARGIN = 0.02
+_MARGIN = Resources(lut=0.02, ff=0.02)
 
 
 class TooFastError(Exception):
@@ -54,6 +54,11 @@ class Design:
         pipeline = self.family.resources(sum(self.layer_parts.values(), Parts()))
         return Resources(*np.add(pipeline, self.family.shell).tolist())
 
+    @property
+    def cautious_resources(self) -> Resources:
+        """What a device must have for this design to fit, if the estimate is a little low."""
+        return Resources(*np.divide(self.resources, np.subtract(1, _MARGIN)).tolist())
+
 
 def input_stream(graph: Graph, target: Target) -> Stream:
     stream = graph.input.stream(target)
@@ -66,7 +71,7 @@ def design(graph: Graph, cycles: int, device: Device | None, least_cycles: int) 
     target = Target(cycles, family, on_device=device is not None)
     rates = np.array(Resources(1, _FF_PRICE, _DSP_PRICE, _PRICE_OF_18_KB * family.block_halves))
     limits = np.array(device.limits) if device else np.full(len(rates), np.inf)
-    budget = limits * Resources(1 - _MARGIN, 1 - _MARGIN, 1, 1) - family.shell
+    budget = limits * np.subtract(1, _MARGIN) - family.shell
 
     options = [_options(graph, node, target) for node in graph.nodes]
     needs = [np.array([_estimate(chain, target) for chain in chains]) for chains in options]

@@ -61,7 +61,7 @@ class _Search:
             found = design(self._graph, cycles, self._device, floor)
         except TooFastError as error:
             return f"layer {error.layer!r} can't take more than a row of pixels a cycle"
-        if self._device and (short := self._device.shortages(found.resources)):
+        if self._device and (short := self._device.shortages(found.cautious_resources)):
             return f"on {self._device.name} it needs about {' and '.join(short)}"
         return found
 

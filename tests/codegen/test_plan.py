@@ -1,5 +1,6 @@
 import itertools
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -133,3 +134,11 @@ def test_branches_that_flush_at_different_times_do_not_hang():
     for seed, (gaps, stalls) in enumerate([(0.8, 0.0), (0.6, 0.9), (0.9, 0.95)]):
         logits, _ = run_pipeline(planned, codes, gaps=gaps, stalls=stalls, seed=seed, limit=20_000)
         np.testing.assert_array_equal(logits, b.graph().run(codes))
+
+
+def test_the_fastest_design_leaves_room_for_the_estimates_error(graph):
+    roomy = Device("small", "xc7", lut=9000, ff=20000, dsp=20, bram=4)
+    luts = plan(graph, device=roomy).resources.lut
+    tight = replace(roomy, lut=int(luts / 0.9) + 5)
+    planned = plan(graph, device=tight)
+    assert planned.resources.lut <= 0.98 * tight.limits.lut
