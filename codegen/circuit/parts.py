@@ -44,6 +44,7 @@ class Resources(NamedTuple):
 class Family:
     ports: tuple[int, int]  # of its multiplier
     lut_inputs: int
+    deep_rom: int  # what a ROM of several LUTs a bit takes, in times its bare contents
     lut_rams: tuple[tuple[int, float], ...]  # (depth, LUTs a bit of width), shallowest first
     block_halves: int  # 18 kb halves in one block RAM
     prices: Parts  # LUTs a part, fitted to synthesis by the benchmark's `fit` case
@@ -71,6 +72,7 @@ class Family:
             return self._block(width, depth, grain=1) + Parts(ff=width)
         distinct = min(width, 2 ** min(depth, 32) - 2)  # equal columns share their LUT
         luts = math.ceil(depth / 2**self.lut_inputs)
+        luts *= self.deep_rom if luts > 1 else 1
         return Parts(rom=distinct * luts, ff=distinct, bits=width * depth)
 
     def delay_line(self, width: int, steps: int, storage: Storage) -> Parts:
@@ -113,6 +115,7 @@ FAMILIES = {
     "xcup": Family(
         ports=(27, 18),
         lut_inputs=6,
+        deep_rom=2,
         lut_rams=((32, 8 / 14), (64, 8 / 7)),
         block_halves=2,
         prices=Parts(adder=1.05, graph=0.98, mux=0.55, rom=1.04, ram=1.05, control=0.81),
@@ -121,6 +124,7 @@ FAMILIES = {
     "xc7": Family(
         ports=(25, 18),
         lut_inputs=6,
+        deep_rom=2,
         lut_rams=((32, 4 / 6), (64, 4 / 3)),
         block_halves=2,
         prices=Parts(adder=0.83, graph=1.01, mux=0.78, rom=0.83, ram=0.92, control=0.68),
@@ -129,6 +133,7 @@ FAMILIES = {
     "ecp5": Family(
         ports=(18, 18),
         lut_inputs=4,
+        deep_rom=1,
         lut_rams=((16, 6 / 4),),
         block_halves=1,
         prices=Parts(adder=1.26, graph=1.05, mux=1.01, rom=0.89, ram=1.11, control=0.96),
