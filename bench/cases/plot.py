@@ -22,8 +22,8 @@ def main() -> None:
     rcParams.update({"svg.hashsalt": "shiftloom", "svg.fonttype": "none"})
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
-    for model, _, design, *numbers in designs():
-        cycles, luts, _, dsps = (float(text.replace(",", "")) for text in numbers[:4])
+    for model, _, design, cycles_cell, lut_cell, _, dsp_cell, *_ in designs():
+        cycles, luts, dsps = (float(c.replace(",", "")) for c in (cycles_cell, lut_cell, dsp_cell))
         rate, is_peer = MEGA_MACS[model] * 1e6 / cycles, design == "NN2FPGA"
         label = f"{model}, {'NN2FPGA (quoted)' if is_peer else 'Shiftloom'}"
         for panel, amount in zip(panels, (luts / 1000, dsps), strict=True):
