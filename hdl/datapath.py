@@ -1,5 +1,6 @@
 """Pipelined integer arithmetic in which every value is only as wide as its range needs."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -36,16 +37,21 @@ def levels(terms: int) -> int:
     return max(terms - 1, 0).bit_length()
 
 
-def pieces(bits: int, port: int) -> int:
-    """Parts into which a signed operand is cut to fit a multiplier's port."""
-    return max(1, -(-(bits - 1) // (port - 1)))
+def multiplier_count(bits: int, factor_bits: int, ports: tuple[int, int]) -> int:
+    """How many a product of signed operands takes, with each on the port that suits it."""
+    return min(_pieces(bits, factor_bits, ports), _pieces(factor_bits, bits, ports))
+
+
+def _pieces(wide_bits: int, narrow_bits: int, ports: tuple[int, int]) -> int:
+    operands = zip((wide_bits, narrow_bits), ports, strict=True)
+    return math.prod(max(1, -(-(bits - 1) // (port - 1))) for bits, port in operands)
 
 
 def product_terms(bits: int, factor_bits: int, ports: Ports) -> int:
     """What `Datapath.multiply` adds to a sum at most, as `levels` counts. Widths are signed."""
     if ports is None:
         return 4 * -(-factor_bits // 2)
-    return 2 * pieces(bits, ports[0]) * pieces(factor_bits, ports[1])
+    return 2 * multiplier_count(bits, factor_bits, ports)
 
 
 def signed_digits(number: int) -> list[tuple[int, bool]]:
@@ -81,14 +87,8 @@ class Term:
         return Term(bits.as_signed() if shape.signed else bits, low, high, stage)
 
     def scaled(self, shift: int, negative: bool = False) -> "Term":
-        return Term(
-            self.value,
-            self.low,
-            self.high,
-            self.stage,
-            self.shift + shift,
-            self.negative != negative,
-        )
+        negative = self.negative != negative
+        return Term(self.value, self.low, self.high, self.stage, self.shift + shift, negative)
 
     @property
     def whole(self) -> Value:
@@ -104,6 +104,11 @@ class Term:
     def from_lowest(self) -> Value:
         """`value` less the lowest that its shape holds: any sign bit is flipped."""
         return Cat(self.value[:-1], ~self.value[-1]) if self.low < 0 else self.value
+
+    def within(self, bits: int) -> "Term":
+        """The same number, whose `value` is known to fit so many signed bits."""
+        low, high = max(self.low, -(1 << bits - 1)), min(self.high, (1 << bits - 1) - 1)
+        return Term.of(self.value, low, high, self.stage).scaled(self.shift, self.negative)
 
     def extended(self, width: int) -> Value:
         """The low `width` bits of `value`, in two's complement."""
@@ -186,6 +191,9 @@ class Datapath:
         a, factor = self.delay(a, stage), self.delay(factor, stage)
         if ports is None:
             return self._multiply_in_logic(a, factor)
+        bits = a.signed_bits, factor.signed_bits
+        if _pieces(*bits, ports) > multiplier_count(*bits, ports):
+            a, factor = factor, a
         terms = []
         for x in a.cut(ports[0] - 1):
             for y in factor.cut(ports[1] - 1):

@@ -112,7 +112,8 @@ class Requantizer(Unit):
 
     def _scale(self, path: Datapath, x: Term, factor: Term, scaling: Scaling) -> list[Term]:
         if scaling.method is Method.MULTIPLIER:
-            return path.multiply(x, factor, self.ports)
+            # A sum's own range is looser than `operand_bits`, on which the latency rests.
+            return path.multiply(x.within(self.operand_bits), factor, self.ports)
         if scaling.method is Method.WIRES:
             return [x.scaled(*digit) for digit in signed_digits(scaling.values[0])]
         choices = [x.value.shift_left(n.bit_length() - 1) if n else 0 for n in scaling.values]

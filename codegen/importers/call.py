@@ -12,7 +12,7 @@ from ...host.scaling import Shape
 from ..layers import Geometry
 from ..model.network import Operator
 from . import limits
-from .problems import Unsupported
+from .problems import Misfit, Unsupported
 from .views import Builder, View
 
 
@@ -100,6 +100,13 @@ class Call:
             raise Unsupported(f"its input {index} is empty, NaN or infinite. Check the training")
         return values
 
+    def values(self) -> list[View | np.ndarray]:
+        """Every input, as an activation or as numbers."""
+        return [
+            self.activation(index) if isinstance(operand, View) else self.numbers(index)
+            for index, operand in enumerate(self.inputs)
+        ]
+
     def setting(self, name: str, index: int, default: Any = _REQUIRED) -> Any:
         """What older opsets give as an attribute and newer ones as an input."""
         return self.attribute(name) if name in self.attributes else self.constant(index, default)
@@ -115,7 +122,7 @@ class Call:
     def image(self, view: View) -> tuple[str, Shape]:
         """The tensor behind a view `[1, C, H, W]` or `[1, C, L]`, and its shape."""
         if view.ids.ndim not in (3, 4) or len(view.ids) != 1:
-            raise Unsupported(
+            raise Misfit(
                 f"its input has shape {list(view.ids.shape)}. Only one 1-D or 2-D image at a time "
                 "is supported; if the batch is fixed, export it as 1"
             )

@@ -9,7 +9,7 @@ from onnx.external_data_helper import uses_external_data
 from onnx.reference import ReferenceEvaluator
 
 from . import limits
-from .views import Unsupported
+from .problems import Unsupported
 
 _SMALL = 64  # shapes, axes and the like, whose values shape inference may need
 # The evaluator runs these at NumPy's speed. Others may loop in Python, and get small tensors only.

@@ -14,9 +14,10 @@ from ...host.scaling import ModelInput
 from ..model import operators
 from ..model.network import Input, Network, Scaling
 from ..model.operators.elementwise import Pointwise
+from ..model.tail import stranded_softmaxes
 from . import constants, limits, onnx_file, onnx_input
 from .call import IMPORTERS, ON_CONSTANTS, Call, Operand, Weights
-from .problems import LayoutError, Problem, UnknownOperator, Unsupported, UnsupportedModel
+from .problems import Misfit, Problem, UnknownOperator, Unsupported, UnsupportedModel
 from .views import Builder, View
 
 
@@ -43,10 +44,13 @@ def import_onnx(model: onnx.ModelProto, folder: Path | None, layout: str | None 
             if math.prod(shape) == math.prod(reading.shape) and len(reading.declared) == 1:
                 readings += [replace(reading, shape=shape, channels_first=c) for c in (True, False)]
     best = min(walks, key=lambda walk: walk.cost)
-    nodes = tuple(best.builder.nodes.values())
-    if best.problems:
-        raise UnsupportedModel(best.problems, nodes)
-    return Network(best.reading, nodes).ending_at(best.output)
+    whole = Network(best.reading, tuple(best.builder.nodes.values()))
+    network = whole if best.problems else whole.ending_at(best.output)
+    reason = "it is supported only at the end of the model. Export the model up to its logits"
+    stranded = [Problem(node.name, "Softmax", reason) for node in stranded_softmaxes(network.nodes)]
+    if best.problems or stranded:
+        raise UnsupportedModel(best.problems + stranded, whole.nodes)
+    return network
 
 
 class _Walk:
@@ -111,10 +115,10 @@ class _Walk:
                 raise
             except Exception as error:  # a malformed node can fail anywhere in NumPy or onnx
                 reason = str(error).rstrip(".")
-                is_certain = isinstance(error, Unsupported) and not isinstance(error, LayoutError)
+                is_certain = isinstance(error, Unsupported) and not isinstance(error, Misfit)
                 if not isinstance(error, Unsupported | InputError):
                     reason = f"it is malformed ({reason!r:.200}). Check it with onnx.checker"
-                self._misreadings += isinstance(error, LayoutError)
+                self._misreadings += isinstance(error, Misfit) and not is_guess
                 if is_certain or not is_guess:
                     self.problems.append(Problem(name, node.op_type, reason))
                 results, is_guess = self._stand_ins(node), True
@@ -141,7 +145,7 @@ class _Walk:
             )
             self._run_nodes(branch)
             return [self._values[output.name] for output in branch.output]
-        if importer is None and (domain or not is_constant):
+        if importer is None and (domain or not is_constant or not onnx.defs.has(node.op_type)):
             raise UnknownOperator(domain, node.op_type)
         if missing and self._guessed.issuperset(missing):
             raise KeyError(missing)

@@ -26,7 +26,8 @@ def readings(
     if len(inputs) != 1:
         raise InputError(
             f"The model has the inputs {[value.name for value in inputs]}, and must have one. "
-            "Export it with its weights (export_params=True)."
+            "Export it with its weights (in PyTorch, export_params=True). Keras 3 leaves out those "
+            "of a Normalization layer, so use Rescaling there."
         )
     name, tensor = str(inputs[0].name), inputs[0].type.tensor_type
     if tensor.elem_type not in _TYPES:

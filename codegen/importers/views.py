@@ -67,6 +67,10 @@ class Builder:
         index = self._index[name]
         return np.arange(*self._starts[index : index + 2]).reshape(self.nodes[name].shape)
 
+    def view(self, name: str, positions: np.ndarray) -> View:
+        """The elements at these flat positions of a tensor."""
+        return View(positions + self._starts[self._index[name]])
+
     def owner(self, ids: np.ndarray) -> tuple[str, np.ndarray] | None:
         """The one tensor that holds all these elements, if any, and their positions in it."""
         index = bisect.bisect(self._starts, ids.min()) - 1
@@ -94,16 +98,14 @@ class Builder:
 
     def settled(self, view: View) -> View:
         """The same values, padding included, as a view of one whole tensor."""
-        name, positions = self.settle(view)
-        return View(self.ids(name).ravel()[positions], coding=view.coding)
+        return replace(self.view(*self.settle(view)), coding=view.coding)
 
     def apply(self, view: View, step: Step) -> View:
         """`step` on each element. A step that isn't uniform must come from `spread`."""
         if not view.ids.size:  # a roll by 0 has an empty part
             return View(view.ids)
         name, positions = self.settle(view)
-        result = self.add(Pointwise(step), (name,), self.nodes[name].shape)
-        return View(self.ids(result).ravel()[positions])
+        return self.view(self.add(Pointwise(step), (name,), self.nodes[name].shape), positions)
 
     def spread(self, view: View, *constants: np.ndarray) -> tuple[View, list[np.ndarray]]:
         """Constants that broadcast against the view, as they fall on its tensor's `[H, W, C]`."""
@@ -119,7 +121,7 @@ class Builder:
             if (array.ravel()[positions] != constant).any():
                 raise Unsupported("its constant is larger than its activation. Use a Linear layer")
             arrays.append(compact(array))
-        return View(self.ids(name).ravel()[positions]), arrays
+        return self.view(name, positions), arrays
 
     def unbatched(self, constant: np.ndarray, rank: int) -> np.ndarray:
         """A constant that is repeated for each image of a fixed batch, for one image."""
@@ -132,7 +134,7 @@ class Builder:
         view, constants = self.spread(view, np.asarray(gain), np.asarray(bias))
         return self.apply(view, Scale(*constants))
 
-    def align(self, a: View, b: View) -> tuple[tuple[str, ...], np.ndarray]:
+    def _align(self, a: View, b: View) -> tuple[tuple[str, ...], np.ndarray]:
         """Two tensors whose elements correspond, and where the result's elements will lie."""
         shape = np.broadcast_shapes(a.ids.shape, b.ids.shape)
         size = limits.check_shape(self.label, shape)
@@ -153,11 +155,9 @@ class Builder:
 
     def combine(self, operator: Operator, a: View, b: View) -> View:
         """An element-wise operator on two activations, either of which may be broadcast."""
-        names, positions = self.align(a, b)
+        names, positions = self._align(a, b)
         height, width, channels = np.broadcast_shapes(*(self.nodes[name].shape for name in names))
-        return View(
-            self.ids(self.add(operator, names, (height, width, channels))).ravel()[positions]
-        )
+        return self.view(self.add(operator, names, (height, width, channels)), positions)
 
     def decode(self, view: View) -> View:
         """A view of integer codes, as a tensor of those integers."""
@@ -196,7 +196,9 @@ class Builder:
         owners, places = self.locate(ids)
         depths = np.array([self.nodes[name].shape[2] for name in self.names])[owners]
         channels = np.where(ids == PADDING, 0, ids - places + places % depths)
-        for axis in sorted({1, ids.ndim - 1}, key=ids.shape.__getitem__) if ids.ndim > 2 else ():
+        # tf2onnx brings the channels to the front, to move pixels in and out of the batch.
+        axes = {int(len(ids) == 1), 1, ids.ndim - 1} if ids.ndim > 2 else ()
+        for axis in sorted(axes, key=ids.shape.__getitem__):
             rows = np.moveaxis(channels, axis, -1).reshape(-1, ids.shape[axis])
             if ((rows == rows.max(axis=0)) | (rows == 0)).all():
                 image = np.moveaxis(positions, axis, -1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...hdl.datapath import Ports, pieces, signed_bits, signed_digits
+from ...hdl.datapath import Ports, multiplier_count, signed_bits, signed_digits
 from ...hdl.engine import Span, Unit
 from ...hdl.requantize import Method, Requantizer
 from ..circuit.chain import Chain, Target
@@ -134,7 +134,7 @@ def product_parts(bits: int, factor_bits: int, ports: Ports) -> Parts:
     if ports is None:
         partial_bits = -(-factor_bits // 2) * (bits + 1)
         return Parts(mux=2 * partial_bits, ff=partial_bits) + adders(partial_bits + factor_bits)
-    count = pieces(bits, ports[0]) * pieces(factor_bits, ports[1])
+    count = multiplier_count(bits, factor_bits, ports)
     width = bits + factor_bits
     return Parts(dsp=count, ff=width) + adders(width + (count - 1) * min(bits, factor_bits))
 

@@ -6,15 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...host.errors import InputError
-from ...host.scaling import FUNCTIONS, TailStep
 from .network import Network, Node, Scaling
 from .operators.conv import Conv
 from .operators.elementwise import Add, Pointwise
 from .operators.pool import MaxPool
 from .operators.rearrange import Shift
 from .prune import remove_dead_channels
-from .steps import Clip, Finish, Function, Grid, Scale, Step
+from .steps import Finish, Function, Scale
+from .tail import split_tail
 
 
 def simplify(network: Network) -> Network:
@@ -66,55 +65,6 @@ class _Editor:
                 self.update(result)
                 names[node.name] = node.name
         return self.network.ending_at(names[self.network.nodes[-1].name], self.nodes.values())
-
-
-def split_tail(network: Network) -> Network:
-    """Leave the last element-wise steps to the driver, if they keep the order of the logits."""
-    chain: list[tuple[Node, Step]] = []
-    node = network.nodes[-1]
-    while isinstance(node.operator, Pointwise) and _in_driver(node.operator.step):
-        chain.insert(0, (node, node.operator.step))
-        node = network.by_name[node.inputs[0]]
-    steps = [step for _, step in chain]
-    softmax = next((i for i, step in enumerate(steps) if _spans_classes(step)), len(steps))
-    reversals = [i for i, s in enumerate(steps[:softmax]) if isinstance(s, Scale) and s.gain <= 0]
-    # Hardware keeps what its last rounding does for free.
-    start = max(reversals, default=-1) + 1
-    while start < softmax and not isinstance(steps[start], Function):
-        if start and isinstance(steps[start], Scale) and isinstance(steps[start - 1], Grid):
-            break
-        start += 1
-
-    tail = tuple(part for step in steps[start:] for part in _in_driver(step))
-    network = replace(
-        network.ending_at(chain[start - 1][0].name if start else node.name), tail=tail
-    )
-    for node in network.nodes:
-        if isinstance(node.operator, Pointwise) and _spans_classes(node.operator.step):
-            raise InputError(
-                f"{node.name!r}: a softmax is supported only at the end of the model. "
-                "Export the model up to its logits."
-            )
-    return network
-
-
-def _spans_classes(step: Step) -> bool:
-    return isinstance(step, Function) and bool(step.tail and not FUNCTIONS[step.tail.function][1])
-
-
-def _in_driver(step: Step) -> list[TailStep]:
-    largest = float(np.finfo(np.float64).max)  # JSON has no infinity
-    match step:
-        case Scale(gain, bias) if not step.rank:
-            return [TailStep("scale", float(gain), float(bias))]
-        case Clip(low, high):
-            return [TailStep("clip", max(low, -largest), min(high, largest))]
-        case Grid(scale, zero, low, high) if not step.rank:
-            ends = (float((code - zero) * scale) for code in (low, high))
-            return [TailStep("round", float(scale)), TailStep("clip", *ends)]
-        case Function(tail=TailStep() as tail):
-            return [tail]
-    return []
 
 
 def absorb_step(editor: _Editor, node: Node) -> Node | str:

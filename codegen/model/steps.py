@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...host.scaling import TailStep
+from ...host.scaling import FUNCTIONS, TailStep
 
 
 def compact(values: ArrayLike) -> np.ndarray:
@@ -98,6 +98,11 @@ class Function:
 
 
 Step = Scale | Clip | Grid | Function
+
+
+def spans_classes(step: Step) -> bool:
+    """Whether it is a softmax, the one step in which an element depends on the others."""
+    return isinstance(step, Function) and bool(step.tail and not FUNCTIONS[step.tail.function][1])
 
 
 @dataclass(frozen=True, eq=False)

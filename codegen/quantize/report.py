@@ -83,7 +83,9 @@ def compare(network: Network, quantized: Quantized, images: np.ndarray) -> Repor
     agreement = float(np.isclose(chosen, truth.max(axis=1), rtol=1e-6, atol=0).mean())
     if truth.shape[1] > 1:
         truth, logits = (x - x.mean(axis=1, keepdims=True) for x in (truth, logits))
-    margin = _decibels(np.square(truth).sum(), np.square(logits - truth).sum())
+    # What all images share tells none from another, however large it is.
+    signal = truth - truth.mean(axis=0) * (len(truth) > 1)
+    margin = _decibels(np.square(signal).sum(), np.square(logits - truth).sum())
     return Report(tuple(rows), agreement, margin, len(images))
 
 

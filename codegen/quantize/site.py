@@ -8,7 +8,6 @@ import numpy as np
 from .. import graph, layers
 from ..layers import Edge, Layer, Requant
 from ..model.network import Node
-from ..model.steps import Finish
 from . import fixed_point, formats
 from .fixed_point import Term
 from .formats import Format, Range
@@ -16,6 +15,7 @@ from .policy import Policy
 from .statistics import Statistics
 
 _INPUT_BITS = 12  # for the unquantized input of a quantized model
+_FINEST_STEPS = 16  # of a result, to one step of its operands
 _WIDE_LOGIT_BITS = 20  # with no calibration, logits must span the worst case
 
 
@@ -82,27 +82,28 @@ class Site:
             chosen = formats.covering(node.shape, limits, least, exact, bits).clipped(clip)
         return chosen.as_logits() if is_last and node.inputs else chosen
 
-    def requantize(
-        self, terms: Sequence[Term], finish: Finish | None = None
-    ) -> tuple[Requant, Format]:
+    def requantize(self, terms: Sequence[Term]) -> tuple[Requant, Format]:
         """The rounding that applies the node's `Finish` to a sum of terms, and its format."""
-        finish = finish or self.node.finish
+        finish = self.node.finish
         terms = [term.times(finish.scale.gain) for term in terms]
         bias = finish.scale.bias
-        size = np.abs(terms[0].unit * np.ones(self.node.shape[2]))
-        unit = size.reshape(-1, size.shape[-1]).max(axis=0)
-        unit = np.where(unit > 0, unit, unit.max() or 1.0)
+        channels = self.node.shape[2]
+        units = [
+            np.abs(t.unit * np.ones(channels)).reshape(-1, channels).max(axis=0) for t in terms
+        ]
+        unit = np.where(units[0] > 0, units[0], units[0].max() or 1.0)
         parts = [part / unit.min() for part in (bias, *(term.unit for term in terms))]
         exact = all(np.allclose(part, np.rint(part), rtol=0, atol=1e-6) for part in parts)
-        output = self.choose(fixed_point.bounds(terms, bias), unit, exact=exact)
+        # A channel that the data never woke has no range, and would get a scale near zero.
+        finest = np.min(units, axis=0) / _FINEST_STEPS
+        output = self.choose(fixed_point.bounds(terms, bias), unit, finest=finest, exact=exact)
         if self.statistics and not finish.grid:
             # More fraction bits than these would only widen the adder.
             bias = np.rint(bias / output.edge.scales * 16) / 16 * output.edge.scales
         return self.rounding(terms, bias, output), output
 
     def rounding(self, terms: Sequence[Term], bias: np.ndarray, output: Format) -> Requant:
-        grid = self.node.finish.grid
-        return fixed_point.requant(terms, bias, output, bool(grid and grid.ties_to_odd))
+        return fixed_point.requant(terms, bias, output, self.node.finish.grid)
 
     def changes_nothing(self, rounding: Requant, output: Format) -> bool:
         """Whether the only input, as it stands, is already the result."""
@@ -139,11 +140,13 @@ class Site:
         ]
         return Value(name, output, np.concatenate(results))
 
-    def move(self, layer: Layer, scales: np.ndarray) -> Value:
-        """Add a layer whose output has its input's integer type."""
-        source = self.inputs[0]
-        edge = replace(source.edge, shape=self.node.shape, scales=scales)
-        return self.emit(layer, Format(edge, source.format.codes))
+    def move(
+        self, layer: Layer, scales: np.ndarray, inputs: Sequence[Value] = (), suffix: str = ""
+    ) -> Value:
+        """As `emit`, for a layer whose output has its first input's integer type."""
+        source, shape = (inputs or self.inputs)[0], self.node.shape
+        edge = replace(source.edge, shape=shape, scales=np.resize(scales, shape[2]))
+        return self.emit(layer, Format(edge, source.format.codes), inputs, suffix)
 
     def convert(self, value: Value, output: Format) -> Value:
         """The same numbers in another format."""
@@ -154,6 +157,16 @@ class Site:
             return value
         rounding = fixed_point.requant([value.term], np.zeros(()), output)
         return self.emit(layers.Affine(rounding), output, [value], suffix="convert")
+
+    def inputs_on_one_scale(self) -> list[Value]:
+        """The inputs in one wide format, in which all channels share a scale."""
+        ends = np.hstack([fixed_point.bounds([x.term], np.zeros(())) for x in self.inputs])
+        unit = min(float(x.edge.scales.min()) for x in self.inputs)
+        extent, bits = (ends[0], ends[1]), formats.MAX_BITS
+        return [
+            self.convert(x, formats.covering(x.edge.shape, extent, unit, False, bits))
+            for x in self.inputs
+        ]
 
     def enter(self) -> Value:
         """The graph's input, still without samples."""

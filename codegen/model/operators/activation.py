@@ -25,12 +25,19 @@ def _gelu(x: np.ndarray, approximate: str = "none") -> np.ndarray:
 # Keyword parameters are the operator's attributes, with their defaults.
 _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "Abs": lambda x: np.abs(x),
+    "Acos": lambda x: np.arccos(x),
+    "Acosh": lambda x: np.arccosh(x),
+    "Asin": lambda x: np.arcsin(x),
+    "Asinh": lambda x: np.arcsinh(x),
     "Atan": lambda x: np.arctan(x),
+    "Atanh": lambda x: np.arctanh(x),
     "Ceil": lambda x: np.ceil(x),
     "Celu": lambda x, alpha=1.0: np.maximum(x, 0) + np.minimum(alpha * np.expm1(x / alpha), 0),
     "Cos": lambda x: np.cos(x),
+    "Cosh": lambda x: np.cosh(x),
     "Elu": lambda x, alpha=1.0: np.where(x < 0, alpha * np.expm1(x), x),
     "Erf": lambda x: special.erf(x),
+    "Erfc": lambda x: special.erfc(x),  # not in ONNX, but tf2onnx writes it for a GELU
     "Floor": lambda x: np.floor(x),
     "Gelu": _gelu,
     "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
@@ -40,12 +47,15 @@ _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "Selu": lambda x, alpha=1.67326324, gamma=1.05070099: (
         gamma * np.where(x < 0, alpha * np.expm1(x), x)
     ),
+    "Shrink": lambda x, lambd=0.5, bias=0.0: (x - np.sign(x) * bias) * (np.abs(x) > lambd),
     "Sign": lambda x: np.sign(x),
     "Sin": lambda x: np.sin(x),
+    "Sinh": lambda x: np.sinh(x),
     "Softplus": lambda x: np.logaddexp(x, 0),
     "Softsign": lambda x: x / (1 + np.abs(x)),
     "Sqrt": lambda x: np.sqrt(x),
     "Swish": lambda x, alpha=1.0: x * special.expit(alpha * x),
+    "Tan": lambda x: np.tan(x),
     "ThresholdedRelu": lambda x, alpha=1.0: np.where(x > alpha, x, 0),
 }
 _IN_DRIVER = {

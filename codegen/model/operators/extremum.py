@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from ...importers.call import Call, imports
 from ...importers.views import View
 from ...layers import Affine, Edge, Layer, Reference
 from ...layers.elementwise import side_by_side
-from ...quantize import fixed_point, formats
 from ...quantize.site import Site, Value
 from ..network import Operator
 from ..steps import Clip
@@ -22,19 +21,18 @@ from ..steps import Clip
 @imports("Max", "Min")
 def import_extremum(call: Call) -> View:
     builder, larger = call.builder, call.op_type == "Max"
-    views = [call.activation(i) for i, x in enumerate(call.inputs) if isinstance(x, View)]
+    values = call.values()
+    views = [x for x in values if isinstance(x, View)]
     result = functools.reduce(lambda a, b: builder.combine(Extremum(larger), a, b), views)
-    for index, operand in enumerate(call.inputs):
-        if not isinstance(operand, View):
-            bound = call.numbers(index)
-            if bound.size == 1:
-                ends = (bound.item(), np.inf) if larger else (-np.inf, bound.item())
-                result = builder.apply(result, Clip(*ends))
-            else:
-                clip = Clip(low=0.0) if larger else Clip(high=0.0)
-                result = builder.scale(
-                    builder.apply(builder.scale(result, 1, -bound), clip), 1, bound
-                )
+
+    def clipped(view: View, end: float) -> View:
+        return builder.apply(view, Clip(low=end) if larger else Clip(high=end))
+
+    for bound in (x for x in values if not isinstance(x, View)):
+        if bound.size == 1:
+            result = clipped(result, bound.item())
+        else:
+            result = builder.scale(clipped(builder.scale(result, 1, -bound), 0.0), 1, bound)
     return result
 
 
@@ -46,18 +44,8 @@ class Extremum(Operator):
         return (np.maximum if self.larger else np.minimum)(*batches)
 
     def lower(self, site: Site) -> Value:
-        # Codes compare only on one scale, so both inputs first move to a wide common format.
-        ends = np.hstack([fixed_point.bounds([x.term], np.zeros(())) for x in site.inputs])
-        unit = min(float(x.edge.scales.min()) for x in site.inputs)
-        common = formats.covering(
-            site.node.shape, (ends[0], ends[1]), unit, False, formats.MAX_BITS
-        )
-        operands = []
-        for x in site.inputs:
-            scales = np.full(x.edge.channels, common.edge.scales[0])
-            edge = replace(common.edge, shape=x.edge.shape, scales=scales)
-            operands.append(site.convert(x, replace(common, edge=edge)))
-        winner = site.emit(Choose(self.larger), common, operands, suffix="choose")
+        operands = site.inputs_on_one_scale()  # or their codes would not compare
+        winner = site.move(Choose(self.larger), operands[0].edge.scales, operands, "choose")
         rounding, output = site.requantize([winner.term])
         return site.emit(Affine(rounding), output, [winner])
 

@@ -1,12 +1,15 @@
 """ONNX's Conv, Gemm and MatMul. Each becomes a `Conv`, or a `Shift` if it only moves pixels."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from ...circuit.chain import divisors
 from ...importers import limits
 from ...importers.call import Call, Weights, imports
-from ...importers.problems import Unsupported
+from ...importers.problems import Misfit, Unsupported
+from ...importers.realize import PADDING
 from ...importers.views import View
 from ...layers import Geometry
 from .conv import Conv
@@ -16,6 +19,8 @@ from .rearrange import Shift
 @imports("Conv")
 def import_conv(call: Call) -> View:
     view, weights = call.activation(), call.numbers(1)
+    if len(view.ids) > 1 and (result := _convolve_phases(call, view)):
+        return result
     source, shape = call.image(view)
     groups, kernel = call.attribute("group", 1), list(weights.shape[2:])
     geometry = call.geometry(kernel, view)
@@ -25,7 +30,7 @@ def import_conv(call: Call) -> View:
         or outputs % groups
         or call.attribute("kernel_shape", kernel) != kernel
     ):
-        raise Unsupported(
+        raise Misfit(
             f"its weights {list(weights.shape)} don't fit its attributes or its {shape[2]} input "
             "channels. Export the model again"
         )
@@ -48,6 +53,26 @@ def import_conv(call: Call) -> View:
     column = (outputs, *[1] * len(kernel))
     bias = call.numbers(2, np.zeros(outputs))
     return call.builder.scale(result, gain.reshape(column), bias.reshape(column))
+
+
+def _convolve_phases(call: Call, view: View) -> View | None:
+    """TensorFlow dilates by dealing an image's pixels out to a batch. This undoes that."""
+    dense = all(np.all(np.equal(call.attribute(n, 1), 1)) for n in ("strides", "dilations"))
+    padded = any(call.attribute("pads", [0])) or "SAME" in call.attribute("auto_pad", "")
+    if view.ids.ndim != 4 or padded or not dense:
+        return None
+    phases, channels, height, width = view.ids.shape
+    for rows in divisors(phases):
+        steps = [rows, phases // rows]
+        ids = view.ids.reshape(*steps, channels, height, width).transpose(2, 3, 0, 4, 1)
+        if (np.diff(ids[0][ids[0] != PADDING]) > 0).all():
+            image = replace(view, ids=ids.reshape(1, channels, height * rows, -1))
+            dilated = replace(call, attributes=call.attributes | {"dilations": steps})
+            result = dilated.delegate("Conv", image, *call.inputs[1:]).ids[0]
+            outputs, height, width = result.shape[0], *np.floor_divide(result.shape[1:], steps)
+            dealt = result.reshape(outputs, height, rows, width, -1).transpose(2, 4, 0, 1, 3)
+            return View(dealt.reshape(phases, outputs, height, width))
+    return None
 
 
 @imports("Gemm")
@@ -80,7 +105,7 @@ def _multiply(call: Call, transposed: list[int]) -> View:
     matrix = matrix.reshape((1, -1) if is_vector else matrix.shape[-2:])
     matrix = matrix if outputs_first or is_vector else matrix.T
     if ids.shape[-1] != matrix.shape[1]:
-        raise Unsupported(
+        raise Misfit(
             f"its weights take {matrix.shape[1]} inputs and get {ids.shape[-1]}. "
             "Check the model's input size"
         )

@@ -11,6 +11,7 @@ from ...importers.call import Call, Operand, Weights, imports
 from ...importers.problems import Unsupported
 from ...importers.realize import PADDING
 from ...importers.views import View
+from ..steps import Function
 
 # Which inputs are moved; the others say how. Any other operator moves only its first.
 _MOVED = {"Concat": slice(None), "ScatterND": slice(0, 3, 2), "Where": slice(1, 3)}
@@ -19,7 +20,7 @@ _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLO
 
 @imports(
     *("Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "Identity", "Reshape", "ScatterND"),
-    *("Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where"),
+    *("Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
     on_constants=True,
 )
 def import_movement(call: Call) -> list[Operand]:
@@ -157,6 +158,8 @@ def import_cast(call: Call) -> Operand:
     grid, room = operand.coding, np.iinfo(dtype) if dtype.kind in "iu" else None
     if grid and room and room.min <= grid.low and grid.high <= room.max:
         return operand
+    if target == onnx.TensorProto.BOOL:
+        return call.builder.apply(call.activation(), Function(lambda x: x != 0))
     if target not in _FLOATS:
         raise Unsupported("it casts an activation to a type that isn't float. Use QuantizeLinear")
     return call.activation()

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ....host.scaling import Shape
 from ... import layers
+from ...importers import limits
 from ...importers.call import Call, imports
-from ...importers.problems import Unsupported
+from ...importers.problems import LayoutError, Unsupported
 from ...importers.realize import PADDING
 from ...importers.views import View
 from ...layers import Geometry
@@ -90,26 +92,46 @@ def import_reduce(call: Call) -> View:
     keep, skip = bool(call.attribute("keepdims", 1)), call.attribute("noop_with_empty_axes", 0)
     if not axes and skip:
         return view
+    # The batch, of size 1, is the first axis unless the model has moved it.
+    spared = np.delete(view.ids.shape, axes)
+    if not axes or (0 in np.mod(axes, view.ids.ndim) and (len(view.ids) == 1 or 1 not in spared)):
+        raise Unsupported("it reduces over the batch. Reduce over the image or the channels")
     source, positions = builder.settle(view)
-    height, width, channels = builder.nodes[source].shape
-    count = positions.size // positions.max(axis=axes).size
-    for rows, columns in ((height, width), (1, width), (height, 1), (1, 1)):
-        shape = (height // rows, width // columns, channels)
-        targets = np.broadcast_to(
-            np.arange(math.prod(shape)).reshape(shape), (height, width, channels)
-        )
-        landing = targets.ravel()[positions]
-        is_window = count == rows * columns and positions.size == targets.size
-        spares_batch = axes and 0 not in np.mod(axes, positions.ndim)
-        if is_window and spares_batch and not np.ptp(landing, axis=axes).any():
-            break
-    else:
-        raise Unsupported("it reduces over the channels or the batch. Reduce over the image only")
-    geometry = Geometry((rows, columns))
-    divisor = np.array(count if call.op_type == "ReduceMean" else 1.0)
-    pool = MaxPool(geometry) if call.op_type == "ReduceMax" else AveragePool(geometry, divisor)
-    result = builder.add(pool, (source,), shape) if count > 1 else source
-    return View(builder.ids(result).ravel()[landing.max(axis=axes, keepdims=keep)])
+    before = builder.nodes[source].shape
+    shape, window, landing = _reduced_window(before, positions, axes)
+    count = math.prod(window)
+    limits.check(f"The window of {builder.label!r}", count, limits.MAX_WINDOW)
+    if count > 1:
+        geometry, divisor = Geometry(window), np.array(count if call.op_type == "ReduceMean" else 1)
+        pool = MaxPool(geometry) if call.op_type == "ReduceMax" else AveragePool(geometry, divisor)
+        image = builder.gather(builder.ids(source).reshape(shape))
+        source = builder.add(pool, (image,), (*geometry.output_size(*shape[:2]), shape[2]))
+        if shape != before and before[2] % (count * shape[2]) == 0:  # the pixels are all there
+            source = builder.gather(builder.ids(source).reshape(*before[:2], -1))
+    return builder.view(source, landing.max(axis=axes, keepdims=keep))
+
+
+def _reduced_window(
+    shape: Shape, positions: np.ndarray, axes: tuple[int, ...]
+) -> tuple[Shape, tuple[int, int], np.ndarray]:
+    """A shape for the tensor, and a window on it that spans just `axes` of a view's `positions`.
+
+    The last result is where each element of the view lands, once pooled.
+    """
+    (height, width, _), size = shape, math.prod(shape)
+    others = tuple(np.delete(range(positions.ndim), axes))
+    members = np.unique(positions.min(axis=others))
+    choices = [(shape, window) for window in ((height, width), (1, width), (height, 1), (1, 1))]
+    # Any evenly spaced elements, such as a pixel's channels, are a row of some other image.
+    count, spacing = len(members), int(np.diff(members).min(initial=size))
+    if size % (count * spacing) == 0:
+        choices.append(((size // count // spacing, count, spacing), (1, count)))
+    for image, (rows, columns) in choices:
+        pooled = np.arange(size // rows // columns).reshape(image[0] // rows, -1, image[2])
+        landing = np.broadcast_to(pooled, image).ravel()[positions]
+        if count == rows * columns and positions.size == size and not np.ptp(landing, axes).any():
+            return image, (rows, columns), landing
+    raise LayoutError
 
 
 def _window(call: Call, view: View) -> tuple[Geometry, tuple[int, ...]]:

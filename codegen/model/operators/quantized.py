@@ -1,4 +1,4 @@
-"""Models that are already quantized: QDQ, QOperator and QONNX. Each keeps its own grids."""
+"""Models that are already quantized: QDQ and QOperator. Each keeps its own grids."""
 
 from dataclasses import replace
 
@@ -15,18 +15,6 @@ from ..steps import Grid, Scale
 from .elementwise import Pointwise
 
 _MICROSOFT = ("com.microsoft",)
-_QONNX = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas")
-_ROUNDINGS = {
-    "ROUND": np.rint,
-    "HALF_EVEN": np.rint,
-    "CEIL": np.ceil,
-    "FLOOR": np.floor,
-    "DOWN": np.trunc,
-    "ROUND_TO_ZERO": np.trunc,
-    "UP": lambda x: np.sign(x) * np.ceil(np.abs(x)),
-    "HALF_UP": lambda x: np.sign(x) * np.floor(np.abs(x) + 0.5),
-    "HALF_DOWN": lambda x: np.sign(x) * np.ceil(np.abs(x) - 0.5),
-}
 
 
 @imports("QuantizeLinear", domains=("", *_MICROSOFT), on_constants=True)
@@ -44,26 +32,6 @@ def import_dequantize(call: Call) -> Operand:
     call.attribute("output_dtype", 0)  # which float type
     call.require("block_size", 0)
     return _dequantize(call, 0, call.attribute("axis", 1))
-
-
-@imports("Quant", "IntQuant", domains=_QONNX, on_constants=True)
-def import_quant(call: Call) -> Operand:
-    scale, zero, widths = _scales(call, 1), call.numbers(2), call.numbers(3)
-    bits = int(widths.flat[0])
-    if (widths != bits).any() or not 2 <= bits <= 64 or (zero != np.rint(zero)).any():
-        raise Unsupported("it needs one width of 2 bits or more, and whole zero points")
-    signed, narrow = call.attribute("signed", 1), call.attribute("narrow", 0)
-    low = -(2 ** (bits - 1)) + bool(narrow) if signed else 0
-    high = 2 ** (bits - 1) - 1 if signed else 2**bits - 1 - bool(narrow)
-    mode = call.attribute("rounding_mode", "ROUND").upper()
-    is_activation = isinstance(call.operand(0), View)
-    if mode not in _ROUNDINGS or (is_activation and _ROUNDINGS[mode] is not np.rint):
-        raise Unsupported(f"rounding_mode={mode!r} is not supported here. Use ROUND")
-    if is_activation:
-        view, grid = _grid(call, call.activation(), scale, zero, low, high)
-        return call.builder.apply(view, replace(grid, ties_to_odd=bool(grid.zero_point % 2)))
-    exact = np.float32(call.numbers(0)) / np.float32(scale) + np.float32(zero)
-    return _weights(_ROUNDINGS[mode](np.clip(exact, low, high)), scale, zero)
 
 
 @imports("QLinearConv")
@@ -129,7 +97,7 @@ def _code_type(call: Call, zero_index: int) -> np.dtype:
     return call.constant(zero_index, np.int8(0) if signed else np.uint8(0)).dtype
 
 
-def _scales(call: Call, index: int) -> np.ndarray:
+def positive_scales(call: Call, index: int) -> np.ndarray:
     scale = call.numbers(index)
     if not (scale > 0).all():
         raise Unsupported("a scale of it is not positive. Quantize the model again")
@@ -149,7 +117,7 @@ def _code_range(dtype: np.dtype) -> tuple[int, int]:
     return int(limits.min), int(limits.max)
 
 
-def _grid(
+def grid_for(
     call: Call, view: View, scale: np.ndarray, zero: np.ndarray, low: int, high: int
 ) -> tuple[View, Grid]:
     if scale.size > 1:
@@ -162,7 +130,7 @@ def _grid(
     return view, Grid(scale if scale.size > 1 else scale.reshape(()), zero_point, low, high)
 
 
-def _weights(codes: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> Weights:
+def quantized_weights(codes: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> Weights:
     values = np.asarray((codes.astype(np.float64) - zero) * scale)
     return Weights(values, np.broadcast_to(scale, values.shape))
 
@@ -174,11 +142,13 @@ def _quantize(
     zero = call.constant(index + 1, np.zeros((), dtype or np.uint8))
     low, high = _code_range(zero.dtype)
     rank = x.ids.ndim if isinstance(x, View) else x.ndim
-    scale, points = (_along(v, rank, axis) for v in (_scales(call, index), zero.astype(np.int64)))
+    scale, points = (
+        _along(v, rank, axis) for v in (positive_scales(call, index), zero.astype(np.int64))
+    )
     if not isinstance(x, View):
         codes = np.rint(np.float32(x) / np.float32(scale)) + points
         return np.asarray(np.clip(codes, low, high)).astype(zero.dtype)
-    view, grid = _grid(call, x, scale, points, low, high)
+    view, grid = grid_for(call, x, scale, points, low, high)
     # Quantizers round again after each Slice or Pad, which must not end the chain of moves.
     return replace(
         view if _is_on(call.builder, view, grid) else call.builder.apply(view, grid), coding=grid
@@ -209,14 +179,15 @@ def _dequantize(call: Call, index: int, axis: int = 1) -> Operand:
     x, builder = call.operand(index), call.builder
     rank = x.ids.ndim if isinstance(x, View) else call.constant(index).ndim
     scale, zero = (
-        _along(v, rank, axis) for v in (_scales(call, index + 1), call.numbers(index + 2, 0))
+        _along(v, rank, axis)
+        for v in (positive_scales(call, index + 1), call.numbers(index + 2, 0))
     )
     if not isinstance(x, View):
         _code_range(call.constant(index).dtype)
-        return _weights(call.constant(index), scale, zero)
+        return quantized_weights(call.constant(index), scale, zero)
     dtype = call.constant(index + 2, np.zeros((), builder.input_type)).dtype
     ends = (x.coding.low, x.coding.high) if x.coding else _code_range(dtype)
-    view, grid = _grid(call, x, scale, zero, *ends)
+    view, grid = grid_for(call, x, scale, zero, *ends)
     if x.coding and x.coding.has_points_of(grid):
         return replace(view, coding=None)
     view = builder.decode(replace(view, coding=x.coding))

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....host.errors import InputError
 from ....host.scaling import Shape
 from ... import layers
 from ...layers.geometry import sample
@@ -71,12 +70,8 @@ class Reshape(Operator):
     def lower(self, site: Site) -> Value:
         edge = site.inputs[0].edge
         scales = np.broadcast_to(edge.scales, edge.shape).reshape(-1, self.shape[2])
-        if (scales != scales[0]).any():
-            raise InputError(
-                f"{site.node.name!r} reshapes channels of different scales into one. "
-                "Quantize its input with one scale for the tensor."
-            )
-        return site.move(layers.Reshape(), scales[0].copy())
+        inputs = site.inputs if (scales == scales[0]).all() else site.inputs_on_one_scale()
+        return site.move(layers.Reshape(), inputs[0].edge.scales, inputs)
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,8 @@ def test_auto_pad_and_groups(auto_pad, size):
 
 @pytest.mark.parametrize(
     "op_type",
-    "Abs Atan Celu Cos Elu Erf Exp Gelu HardSwish LeakyRelu Mish Selu Sigmoid Sin Softplus "  # noqa: SIM905
-    "Softsign Tanh".split(),
+    "Abs Asinh Atan Celu Cos Cosh Elu Erf Exp Gelu HardSwish LeakyRelu Mish Selu Shrink "  # noqa: SIM905
+    "Sigmoid Sin Sinh Softplus Softsign Tanh".split(),
 )
 def test_function_is_one_table(op_type):
     s = Sketch(6, opset=22)
@@ -57,6 +57,55 @@ def test_functions_of_one_tensor_are_one_table():
     swish = s.Div(s.Mul(gelu, s.Clip(s.Add(gelu, 3.0), 0.0, 6.0)), 6.0)
     y = s.PRelu(s.Sub(s.Pow(swish, 2.0), 0.5), s.normal(4, 1, 1))
     assert layers(s, s.dense(y), tolerance=0.15) == ["Conv", "Lookup", "Conv"]
+
+
+def test_comparisons_and_choices_are_one_table():
+    s = Sketch(2, 3, 3)
+    y = s.conv("x", 4)
+    softplus = s.Where(s.Greater(y, 1.0), y, s.Softplus(y))
+    inside = s.And(s.Not(s.LessOrEqual(y, -1.0)), s.Less(y, s.normal(4, 1, 1) + 2))
+    y = s.Add(s.Where(inside, softplus, 0.25), s.Cast(inside, to=onnx.TensorProto.FLOAT))
+    assert layers(s, s.dense(y), tolerance=0.15) == ["Conv", "Lookup", "Conv"]
+
+
+def test_prelu_with_a_slope_for_each_element():
+    s = Sketch(2, 3, 3)
+    layers(s, s.dense(s.PRelu(s.conv("x", 4), s.normal(4, 3, 3))))
+
+
+REDUCTIONS = {
+    "channel mean": lambda s, y: s.Mul(y, s.ReduceMean(y, [1])),
+    "spatial attention": lambda s, y: s.same(
+        s.Concat(s.ReduceSum(y, [1]), s.ReduceMax(y, [-3]), axis=1), 2
+    ),
+    "maxout": lambda s, y: s.ReduceMax(s.Reshape(y, [-1, 3, 2, 3, 4]), [2], keepdims=0),
+    "time first": lambda s, y: s.ReduceMax(s.Transpose(y, perm=[2, 0, 1, 3]), [0], keepdims=0),
+}
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_reduction_on_any_axis(reduction):
+    s = Sketch(2, 3, 4)
+    model = s.model(s.dense(REDUCTIONS[reduction](s, s.conv("x", 6))))
+    check_hardware(model, check_float_model(model), pixel_cycles=1)
+
+
+def test_joined_steps_of_different_scales_are_reduced():
+    s = Sketch(6)
+    steps = [s.Unsqueeze(s.Relu(s.Mul(s.dense("x", 5), gain)), [1]) for gain in (1.0, 0.3, 1.7)]
+    layers(s, s.dense(s.ReduceMax(s.Concat(*steps, axis=1), [1])))
+
+
+@pytest.mark.parametrize("step", [2, 3])
+def test_tensorflows_dilation_through_the_batch(step):
+    s, swap = Sketch(2, 6, 6, batch=1), {"perm": [1, 0, 2, 3]}
+    y = s.Pad(s.conv("x", 3), [0, 0, step, step] * 2)
+    y = s.Transpose(s.SpaceToDepth(s.Transpose(y, **swap), blocksize=step), **swap)
+    y = s.DepthToSpace(s.Transpose(s.conv(y, 4, (3, 3)), **swap), blocksize=step)
+    y = s.Transpose(s.Relu(s.Slice(y, [0, 0], [5, 5], [2, 3])), **swap)
+    compiled = check_float_model(s.model(s.dense(s.conv(y, 2, (2, 2)))))
+    assert kinds(compiled)[:3] == ["Conv", "Conv", "Shift"]
+    assert compiled.graph.nodes[1].layer.geometry.dilation == (step, step)
 
 
 def test_constants_fold_into_the_weights_on_either_side():

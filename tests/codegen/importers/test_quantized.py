@@ -128,6 +128,29 @@ def test_qonnx(domain, bits, zero):
     assert compiled.graph.input.bits == bits
 
 
+@pytest.mark.parametrize("mode", ["FLOOR", "round"])
+def test_qonnx_trunc(mode):
+    s, domain = Sketch(2, 4, 4), "qonnx.custom_op.general"
+    y = s.Quant("x", 0.5, 0.0, 4.0, domain=domain)
+    y = s.AveragePool(y, kernel_shape=[2, 2], strides=[2, 2])
+    y = s.Trunc(y, 0.125, 0.0, 6.0, 0.5, 3.0, rounding_mode=mode, domain=domain)
+    codes = s.rng.integers(-8, 8, (50, 2, 4, 4))
+    means = codes.reshape(50, 2, 2, 2, 2, 2).mean(axis=(3, 5)).reshape(50, -1)
+    expected = (np.floor if mode == "FLOOR" else np.rint)(means).clip(-4, 3) / 2
+    np.testing.assert_array_equal(predict(compile_model(s.model(y)), codes / 2), expected)
+
+
+def test_scales_far_apart_round_as_in_the_file():
+    s = Sketch(16, dtype=np.int8)
+    scales = np.float32(np.logspace(-5, -2, 8) * s.rng.uniform(1, 2, 8))
+    matrix = s.DequantizeLinear(s.rng.integers(-128, 128, (16, 8), np.int8), scales, axis=1)
+    model = s.model(rounded(s, s.MatMul(s.DequantizeLinear("x", 0.0213), matrix), 0.0371))
+    inputs, compiled = inputs_for(model, 2000), compile_model(model)
+    steps = (predict(compiled, inputs) - run_onnxruntime(model, inputs)) / 0.0371
+    assert np.count_nonzero(np.rint(steps)) <= 1
+    check_hardware(model, compiled)
+
+
 def test_parts_left_in_float():
     s = Sketch(2, 4, 4)
     y = rounded(s, s.Relu(s.Conv(rounded(s, "x", 0.03), weights(s, 3, 2, 2, 2))), 0.02)

@@ -29,7 +29,7 @@ def test_every_problem_is_listed_at_once(cli, tmp_path):
     s = Sketch(3, 8, 8)
     y = s.LRN(s.conv("x", 4), size=3, name="norm")
     y = s.Mystery(s.conv(y, 4, name="odd", colour=1), domain="acme", name="custom")
-    y = s.ReduceMean(s.Relu(y), [1], name="across")
+    y = s.ReduceMean(s.Relu(y), [0], name="across")
     y = s.MatMul(s.Softmax(y, name="rows"), y, name="attention")
     onnx.save(s.model(s.ArgMax(y, name="class")), tmp_path / "m.onnx")
     names = [problem.name for problem in inspect(tmp_path / "m.onnx").problems]
@@ -39,6 +39,15 @@ def test_every_problem_is_listed_at_once(cli, tmp_path):
     assert "'colour'" in outcome.err and "batch normalization" in outcome.err
 
 
+def test_a_stranded_softmax_is_listed_and_a_guessed_shape_is_not():
+    s = Sketch(2, 4, 4)
+    y = s.Gemm(s.Flatten(s.Mystery("x", domain="acme", name="custom")), s.normal(7, 5))
+    y = s.Sum(y, s.Unheard([1.0], name="odd"), s.dense(s.Softmax(s.Flatten("x"), name="early")))
+    problems = inspect(s.model(y)).problems
+    assert [problem.name for problem in problems] == ["custom", "odd", "early"]
+    assert "not supported" in problems[1].reason
+
+
 REFUSED = {
     "NaN or infinite": lambda s: s.Conv("x", np.full((2, 2, 1, 1), np.nan)),
     "don't fit": lambda s: s.Conv("x", s.normal(2, 3, 1, 1)),
@@ -46,12 +55,14 @@ REFUSED = {
     "must be positive": lambda s: s.conv("x", 2, strides=[0, 1]),
     "can't be streamed": lambda s: s.conv(s.Slice("x", [9, 9], [-99, -99], [2, 3], [-1, -1]), 2),
     "only at the end": lambda s: s.dense(s.Softmax(s.Flatten("x"))),
+    "end of the model": lambda s: s.Mul(y := s.Flatten("x"), s.Softmax(y)),
+    "functions of one tensor": lambda s: s.Greater("x", s.conv("x", 2)),
     "training mode": lambda s: s.Dropout("x", 0.5, True),
     "not a result": lambda s: s.Identity(s.MaxPool("x", kernel_shape=[2, 2], outputs=2)[1]),
     "isn't float": lambda s: s.Cast("x", to=TensorProto.INT32),
     "divides by zero": lambda s: s.Div("x", 0.0),
     "computed ahead": lambda s: s.Add("x", s.RandomNormal(shape=[1])),
-    "over the channels or the batch": lambda s: s.ReduceMean("x", [0]),
+    "over the batch": lambda s: s.ReduceMean("x", [0]),
     "doesn't depend": lambda s: s.Relu([1.0]),
     "size of .* over the limit": lambda s: s.Add("x", s.ConstantOfShape([2**40])),
     "size of .*over the limit": lambda s: s.Pad("x", [0, 0, 2**30, 2**30] * 2),

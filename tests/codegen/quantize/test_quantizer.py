@@ -54,6 +54,25 @@ def test_dead_channels_go_and_quiet_ones_stay():
     assert compiled.graph.nodes[0].output.channels == 3
 
 
+@pytest.mark.parametrize("after", ["GlobalAveragePool", "Mul", "Add"])
+def test_a_channel_that_never_wakes_costs_the_others_nothing(after):
+    s = Sketch(3, 6, 6)
+    y, z = (s.Relu(s.Conv("x", s.normal(4, 3, 1, 1), [0.0, -30.0, 0.0, 0.0])) for _ in range(2))
+    y = s.GlobalAveragePool(y) if after == "GlobalAveragePool" else getattr(s, after)(y, z)
+    report = check_float_model(s.model(s.dense(y))).report
+    assert min(row.signal_to_noise for row in report.rows) > 30
+
+
+def test_a_small_signal_on_a_large_constant_gets_more_bits():
+    s = Sketch(3, 12, 12)
+    y = s.GlobalAveragePool(s.Relu(s.Conv("x", s.normal(8, 3, 1, 1), np.full(8, 20.0))))
+    model = s.model(s.dense(y))
+    inputs = inputs_for(model, 64)
+    found = predict(compile_model(model, calibration=inputs), inputs)
+    expected = read_model(model).run(inputs.transpose(0, 2, 3, 1))
+    assert relative_error(*(x - expected.mean(axis=0) for x in (found, expected))) < 0.1
+
+
 def cancelling(depth):
     """Its result is a small difference of large values."""
     s = Sketch(8)
@@ -92,7 +111,7 @@ def test_bias_correction_leaves_no_mean_error():
     found = predict(compiled, inputs)
     assert np.abs((found - expected).mean(axis=0)).max() <= compiled.output.scale
     centred = [x - x.mean(axis=1, keepdims=True) for x in (found, expected)]
-    decibels = -20 * np.log10(relative_error(*centred))
+    decibels = -20 * np.log10(relative_error(*(x - centred[1].mean(axis=0) for x in centred)))
     assert compiled.report.margin_to_noise == pytest.approx(decibels, abs=0.1)
 
 
