@@ -19,8 +19,8 @@ from .probes import first_mismatch
 
 RATE_TOLERANCE = 0.05
 # The first image meets empty buffers and the last is flushed, which shifts either by up to this
-# share of an image. It counts once, however many images lie between them.
-_ENDS_TOLERANCE = 0.15
+# share of an image and these cycles a layer. It counts once, however many images lie between them.
+_ENDS_SHARE, _ENDS_CYCLES = 0.15, 2
 STALL_SHARE = 0.3
 
 _RANDOM_IMAGES = 8
@@ -119,10 +119,8 @@ def simulate(
     free, stalled = reports
     counted = (free.last_result - free.first_result) / (len(codes) - 1)
     predicted = classifier.cycles_per_image
-    if (
-        abs(counted - predicted)
-        > max(RATE_TOLERANCE, _ENDS_TOLERANCE / (len(codes) - 1)) * predicted
-    ):
+    ends = _ENDS_SHARE * predicted + _ENDS_CYCLES * len(classifier.layers)
+    if abs(counted - predicted) > max(RATE_TOLERANCE * predicted, ends / (len(codes) - 1)):
         raise CheckError(
             f"The kernel takes {counted:,.1f} cycles an image, but {predicted:,} were predicted. "
             "Its results are right."

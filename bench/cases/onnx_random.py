@@ -1,7 +1,7 @@
 """200 random ONNX graphs: onnxruntime against the reference, and that against the hardware.
 
-Every pipeline runs under stalls in Amaranth's simulator, and every tenth as a whole kernel's
-Verilog on Icarus. `python -m bench.cases.onnx_random 200 400` takes other seeds.
+Each graph runs twice under stalls: its bare pipeline in Amaranth's simulator, and its whole
+kernel's Verilog on Icarus. `python -m bench.cases.onnx_random 200 400` takes other seeds.
 """
 
 import sys
@@ -19,12 +19,12 @@ failed = []
 for seed in seeds:
     try:
         model, compiled = check_random_graph(seed)
-        check_hardware(model, compiled, pixel_cycles=(1, 2, 3, 6)[seed % 4], seed=seed)
-        if seed % 10 == 0:
-            with scratch() as folder:
-                cycles = max(rate_for(compiled.graph, 4), 200)
-                generate_compiled(compiled, folder / "bundle", cycles_per_image=cycles)
-                simulate(folder / "bundle", simulator="icarus", images=4, seed=seed)
+        pixel_cycles = (1, 2, 3, 6)[seed % 4]
+        check_hardware(model, compiled, pixel_cycles, seed)
+        with scratch() as folder:
+            cycles = rate_for(compiled.graph, pixel_cycles)
+            generate_compiled(compiled, folder / "bundle", cycles_per_image=cycles)
+            simulate(folder / "bundle", simulator="icarus", images=4, seed=seed)
     except Exception:
         print(f"Seed {seed}: {traceback.format_exc(limit=-2)}", flush=True)
         failed.append(seed)
