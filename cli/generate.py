@@ -70,5 +70,5 @@ def main(args: argparse.Namespace) -> None:
     else:
         from .. import generate_operators
 
-        generate_operators(args.ops.split(","), args.output, bus_width=args.bus_width)
+        generate_operators(args.ops, args.output, bus_width=args.bus_width)
     print(f"Wrote the bundle {args.output}.")

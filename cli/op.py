@@ -57,12 +57,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     from ..host.ops import open_device
     from ..host.ops.files import save_tensor
-    from ..host.progress import waiting
 
     operands = _operands(args)
     with open_device(args.bundle, args.backend) as device:
-        with waiting("Running"):
-            result = getattr(device, args.operator.replace("-", "_"))(*operands)
+        result = getattr(device, args.operator.replace("-", "_"))(*operands)
         if args.output:
             save_tensor(args.output, result.numpy())
         print(f"The result is {result.dtype} of shape {list(result.shape)}.")

@@ -73,8 +73,7 @@ def bitstream(
         (work / "top.v").write_text(to_verilog(Ulx3s(config), top), "utf-8")
         sources = [work / "top.v", *(folder / source for source in chosen.sources)]
         netlist = synthesize(sources, top, device.family, layer_modules(chosen))
-        cells = [takes(cell["type"]) for cell in read_cells(netlist, top).values()]
-        used = Resources(*map(sum, zip(*cells, strict=True)))
+        used = sum((takes(cell["type"]) for cell in read_cells(netlist, top).values()), Resources())
         if short := device.shortages(used):
             raise CheckError(
                 f"The design doesn't fit {board}: it takes {' and '.join(short)}. Generate it "

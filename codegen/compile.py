@@ -10,19 +10,18 @@ import onnx
 
 from ..host.data import Source, load_dataset
 from ..host.errors import CheckError, InputError
-from ..host.progress import waiting
-from ..host.scaling import InputRule, ModelInput, OutputRule, Pixels
-from .graph import Graph
+from ..host.scaling import ModelInput, Pixels
 from .importers import onnx_file
 from .importers.onnx_graph import import_onnx
 from .importers.shiftnet import import_shiftnet
 from .model.network import Network
 from .model.passes import simplify
 from .quantize.formats import Range
-from .quantize.lower import lower
+from .quantize.lower import Quantized, lower
 from .quantize.policy import Policy, Precision
-from .quantize.report import Report, compare, printable
+from .quantize.report import Report, compare
 from .quantize.statistics import measure
+from .text import printable
 
 Model = str | PathLike[str] | onnx.ModelProto
 
@@ -34,10 +33,7 @@ _CALIBRATION_ELEMENTS = 1 << 25  # of the largest tensor, over all images
 
 
 @dataclass(frozen=True, eq=False)
-class Compiled:
-    graph: Graph
-    input: InputRule
-    output: OutputRule
+class Compiled(Quantized):
     report: Report | None  # None if there was no calibration data
 
 
@@ -88,32 +84,28 @@ def compile_model(
             "Give --calibration FILE, with a few hundred training images."
         )
     is_float = loose or any(node.operator.has_float_weights for node in network.nodes)
-    with waiting("Quantizing"):
-        statistics = measure(network, values) if is_float and values is not None else {}
-        attempts: list[Compiled] = []
-        for precision in _PRECISIONS if statistics else _PRECISIONS[:1]:
-            policy = Policy(network, statistics, precision)
-            result = lower(policy, images, input_range or (np.zeros(1), np.zeros(1)))
-            report = None if images is None else compare(network, result, images)
-            attempts.append(Compiled(result.graph, result.input, result.output, report))
-            if report is None or (
-                report.agreement >= min_agreement and report.margin_to_noise >= _GOOD_MARGIN_DB
-            ):
-                return attempts[-1]
+    statistics = measure(network, values) if is_float and values is not None else {}
+    attempts: list[tuple[Quantized, Report]] = []
+    for precision in _PRECISIONS if statistics else _PRECISIONS[:1]:
+        policy = Policy(network, statistics, precision)
+        result = lower(policy, images, input_range or (np.zeros(1), np.zeros(1)))
+        if images is None:
+            return Compiled(**vars(result), report=None)
+        report = compare(network, result, images)
+        if report.agreement >= min_agreement and report.margin_to_noise >= _GOOD_MARGIN_DB:
+            return Compiled(**vars(result), report=report)
+        attempts.append((result, report))
     return _best(attempts, min_agreement)
 
 
-def _best(attempts: list[Compiled], min_agreement: float) -> Compiled:
+def _best(attempts: list[tuple[Quantized, Report]], min_agreement: float) -> Compiled:
     """When more bits didn't bring the logits close: the narrowest attempt that agrees enough."""
-    reports = [attempt.report for attempt in attempts if attempt.report]
-    best_margin = max(report.margin_to_noise for report in reports)
-    passing = [
-        (a, r) for a, r in zip(attempts, reports, strict=True) if r.agreement >= min_agreement
-    ]
-    if passing:
-        close = (attempt for attempt, r in passing if r.margin_to_noise >= best_margin - 3)
-        return next(close, passing[-1][0])
-    report = max(reports, key=lambda report: report.agreement)
+    best_margin = max(report.margin_to_noise for _, report in attempts)
+    if passing := [attempt for attempt in attempts if attempt[1].agreement >= min_agreement]:
+        close = (attempt for attempt in passing if attempt[1].margin_to_noise >= best_margin - 3)
+        result, report = next(close, passing[-1])
+        return Compiled(**vars(result), report=report)
+    report = max((report for _, report in attempts), key=lambda report: report.agreement)
     worst = ", ".join(
         f"{printable(row.name)} ({row.signal_to_noise:.1f} dB)" for row in report.worst()
     )
@@ -133,15 +125,12 @@ def _calibration_images(network: Network, source: Source, layout: str | None) ->
 
 def _input_range(model: ModelInput, values: np.ndarray | None) -> Range | None:
     """All that the input can be, for a quantized model that leaves it unquantized."""
-    if model.dtype != "float32":
-        return np.array([np.iinfo(model.dtype).min * 1.0]), np.array(
-            [np.iinfo(model.dtype).max * 1.0]
-        )
-    seen = (
-        [] if values is None else [2 * values.min(axis=(0, 1, 2)), 2 * values.max(axis=(0, 1, 2))]
-    )
+    if model.limits:
+        return np.array(model.limits[:1], float), np.array(model.limits[1:], float)
+    seen = []
+    if values is not None:
+        seen += [2 * values.min(axis=(0, 1, 2)), 2 * values.max(axis=(0, 1, 2))]
     if model.pixels:
         seen += [model.values(np.full(model.shape[2], end, np.uint8)) for end in (0, 255)]
-    return (
-        (np.min(seen, axis=0).astype(float), np.max(seen, axis=0).astype(float)) if seen else None
-    )
+    ends = np.array(seen, float)
+    return (ends.min(axis=0), ends.max(axis=0)) if seen else None

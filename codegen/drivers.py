@@ -6,18 +6,17 @@ from .. import host
 from ..host import wire
 from ..host.manifest import Manifest
 from ..host.scaling import FUNCTIONS
-from .render import render
+from .render import TEMPLATES, render
 
-_TEMPLATES = Path(__file__).with_name("templates")
 _RUNTIME = Path(host.__file__).parent
-_C = _TEMPLATES / "c"
+_C = TEMPLATES / "c"
 
 
 def driver_files(manifest: Manifest) -> dict[str, str]:
     """Paths within the bundle, and their texts."""
     program = "host_classifier" if manifest.kernels[0].classifier else "host_operators"
     generated = {
-        "__init__.py": _TEMPLATES / "driver.py.j2",
+        "__init__.py": TEMPLATES / "driver.py.j2",
         "c/host.c": _C / f"{program}.c.j2",
         **{f"c/{name}": _C / f"{name}.j2" for name in ("kernels.h", "kernels.c", "platform_sim.c")},
     }

@@ -1,32 +1,28 @@
 """From a trained classifier to a bundle."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
-
-from onnx import ModelProto
 
 from ..hdl.axi import BUS_WIDTHS
 from ..hdl.classifier import REGISTERS
 from ..hdl.loss import LOSS_FRACTION_BITS
 from ..host.data import Source
 from ..host.errors import InputError
-from ..host.manifest import Classifier, LayerError, LayerPlan, Manifest, Probe, Quantization
+from ..host.manifest import Classifier, Manifest, Quantization
 from ..host.progress import waiting
 from .bundle import KernelDesign, check_destination, write_bundle
-from .compile import Compiled, compile_model
+from .compile import Compiled, Model, compile_model
 from .plan import Device, Plan, plan
+from .quantize.report import Report
 from .report import write_report
 from .rtl import PIPELINE_PATH, classifier_rtl
 from .verilog_names import check_module_name
 
 MODEL_FILE = "model.npz"
-
-_Record = TypeVar("_Record")
+_SECONDS_PER_FLIP_FLOP = 1e-4  # to write the Verilog; only for the progress bar
 
 
 @dataclass(frozen=True)
@@ -37,13 +33,13 @@ class Generated:
     compiled: Compiled
 
     @property
-    def report(self) -> Any:
+    def report(self) -> Report | None:
         """The quantization error, layer by layer; None without calibration data."""
         return self.compiled.report
 
 
 def generate(
-    model: str | PathLike[str] | ModelProto,
+    model: Model,
     output: str | PathLike[str],
     *,
     calibration: Source | None = None,
@@ -95,7 +91,7 @@ def generate_compiled(
     _check_options(output, name, bus_width)
     graph = compiled.graph
     chosen = plan(graph, cycles_per_image=cycles_per_image, device=device, bus_width=bus_width)
-    with waiting("Writing Verilog"):
+    with waiting("Writing Verilog", 2 + _SECONDS_PER_FLIP_FLOP * chosen.resources.ff):
         rtl = classifier_rtl(
             chosen.build(),
             name,
@@ -122,10 +118,7 @@ def _check_options(output: str | PathLike[str], name: str, bus_width: int) -> No
 
 
 def _describe(compiled: Compiled, chosen: Plan) -> Classifier:
-    quantization = None
-    if report := compiled.report:
-        errors = tuple(_recorded(LayerError, row) for row in report.rows)
-        quantization = Quantization(report.images, report.agreement, errors)
+    report = compiled.report
     return Classifier(
         model=MODEL_FILE,
         input=compiled.input,
@@ -134,14 +127,8 @@ def _describe(compiled: Compiled, chosen: Plan) -> Classifier:
         cycles_per_image=chosen.cycles_per_image,
         latency_cycles=chosen.latency_cycles,
         device=chosen.device.name if chosen.device else None,
-        layers=tuple(_recorded(LayerPlan, row) for row in chosen.rows),
-        quantization=quantization,
+        layers=chosen.rows,
+        quantization=report and Quantization(report.images, report.agreement, report.rows),
         probe_scope=PIPELINE_PATH,
-        probes=tuple(_recorded(Probe, probe) for probe in chosen.probes),
+        probes=chosen.probes,
     )
-
-
-def _recorded(kind: type[_Record], source: object) -> _Record:
-    """The manifest's own record of `source`, since the runtime can't import the compiler's."""
-    fields: Any = dataclasses.fields
-    return kind(**{field.name: field.type(getattr(source, field.name)) for field in fields(kind)})

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-from tabulate import tabulate
-
 from ..host.scaling import Shape
 from .compile import Model, read_model
 from .importers.problems import Problem, UnsupportedModel
 from .model.network import Input, Node
 from .model.steps import Clip
-from .quantize.report import printable
+from .text import table
 
 
 @dataclass(frozen=True)
@@ -39,13 +37,13 @@ class Inspection:
         return sum(layer.weights for layer in self.layers)
 
     def table(self) -> str:
+        columns = {"layer": "", "kind": "", "output (HxWxC)": ""}
+        columns |= {"bits": "d", "MACs": ",d", "weights": ",d"}
         rows = [
-            (printable(x.name), x.kind, "x".join(map(str, x.shape)), x.bits, x.macs, x.weights)
+            (x.name, x.kind, "x".join(map(str, x.shape)), x.bits, x.macs, x.weights)
             for x in self.layers
         ]
-        rows.append(("total", "", "", None, self.macs, self.weights))
-        headers = ("layer", "kind", "output (HxWxC)", "bits", "MACs", "weights")
-        text = tabulate(rows, headers, intfmt=",", disable_numparse=[0])
+        text = table(columns, rows, [("total", None, None, None, self.macs, self.weights)])
         return text + (f"\nThe driver finishes: {', '.join(self.tail)}." if self.tail else "")
 
 

@@ -1,23 +1,21 @@
 """Writes a bundle of operator kernels."""
 
 from collections.abc import Callable, Iterable, Mapping
-from importlib.metadata import entry_points
 from os import PathLike
 
-from ..hdl.ops import Copy, Fill, Gather
+from ..hdl import ops as cores
 from ..hdl.ops.parts import check_bus_width
 from ..hdl.shell import Core, Kernel
 from ..host.errors import InputError
 from ..host.manifest import Manifest
-from ..host.progress import progress
+from ..host.plugins import load_plugin
+from ..host.progress import counted
 from .bundle import check_destination, kernel_design, write_bundle
-
-ENTRY_POINT_GROUP = "shiftloom.cores"
 
 CoreFactory = Callable[[int], Core]
 """Makes a core for a bus width. The core's `parameters`, if it has any, go into the manifest."""
 
-BUILT_IN: Mapping[str, CoreFactory] = {"fill": Fill, "gather": Gather, "copy": Copy}
+_BUILT_IN = {name.lower(): f"{cores.__name__}:{name}" for name in cores.__all__}
 
 
 def generate_operators(
@@ -35,10 +33,10 @@ def generate_operators(
     if isinstance(ops, Mapping):
         factories = dict(ops)
     else:
-        names = ops.split(",") if isinstance(ops, str) else ops
-        factories = {name.strip(): _find_core(name.strip()) for name in names}
+        names = map(str.strip, ops.split(",") if isinstance(ops, str) else ops)
+        factories = {name: load_plugin("core", name, _BUILT_IN) for name in names}
     if not factories:
-        raise InputError(f"Name at least one operator, of {', '.join(BUILT_IN)}.")
+        raise InputError(f"Name at least one operator, of {', '.join(_BUILT_IN)}.")
 
     try:
         check_bus_width(bus_width)
@@ -46,19 +44,7 @@ def generate_operators(
         raise InputError(f"{error}.") from None
 
     designs = []
-    with progress("Generating", len(factories), "kernels") as bar:
-        for name, factory in factories.items():
-            core = factory(bus_width)
-            designs.append(kernel_design(name, Kernel(core), getattr(core, "parameters", None)))
-            bar.update(1)
+    for name, factory in counted("Generating", factories.items()):
+        core = factory(bus_width)
+        designs.append(kernel_design(name, Kernel(core), getattr(core, "parameters", None)))
     return write_bundle(output, designs)
-
-
-def _find_core(name: str) -> CoreFactory:
-    installed = entry_points(group=ENTRY_POINT_GROUP)
-    if name in installed.names:
-        return installed[name].load()
-    if name in BUILT_IN:
-        return BUILT_IN[name]
-    known = ", ".join(sorted(installed.names | BUILT_IN.keys()))
-    raise InputError(f"There is no operator kernel named {name!r}. Choose among {known}.")

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+
+TEMPLATES = Path(__file__).with_name("templates")
 
 _C_KEYWORDS = """
     alignas alignof asm auto bool case catch char const constexpr default delete do double enum
@@ -19,6 +21,7 @@ _RESERVED = {*keyword.kwlist, "self", *_C_KEYWORDS.split()}
 def render(template: Path, **values: Any) -> str:
     environment = Environment(
         loader=FileSystemLoader(template.parent),
+        autoescape=select_autoescape(["html"]),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -26,6 +29,7 @@ def render(template: Path, **values: Any) -> str:
     )
     environment.filters.update(symbol=_symbol, camel=_camel, prose=_prose)
     environment.filters.update(c_double=_c_double, c_float=_c_float, c_type=_c_type)
+    environment.filters.update(whole="{:,.0f}".format, percent="{:.1%}".format)
     return environment.get_template(template.name).render(values)
 
 

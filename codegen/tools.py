@@ -138,7 +138,7 @@ def _install(name: str) -> Tool | None:
     # In a process of its own, since its threads would go on writing after a Ctrl-C.
     command = [sys.executable, "-m", __name__, f"{name}>={oldest}", str(prefix)]
     try:
-        with waiting(f"Installing {name}", seconds=30):
+        with waiting(f"Installing {name}", 30):
             subprocess.run(command, check=True, capture_output=True, text=True)
         _finished_mark(name).touch()
     except subprocess.CalledProcessError as error:

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from ..hdl.registers import WORD_BITS, WORD_BYTES
 from ..host.manifest import Kernel, Manifest
-from .render import render
+from .render import TEMPLATES, render
 
-_TEMPLATES = Path(__file__).with_name("templates")
 _VITIS_NAMES = {"control": "CTRL", "gie": "GIER", "ier": "IP_IER", "isr": "IP_ISR"}
 
 
@@ -25,10 +24,10 @@ class _Scalar:
 def vendor_files(manifest: Manifest) -> dict[str, str]:
     """Paths within the bundle, and their texts."""
     sources = [Path(source).name for kernel in manifest.kernels for source in kernel.sources]
-    files = {"rtl/waivers.vlt": render(_TEMPLATES / "waivers.vlt.j2", files=sources)}
+    files = {"rtl/waivers.vlt": render(TEMPLATES / "waivers.vlt.j2", files=sources)}
     for kernel in manifest.kernels:
         files[f"vendor/{kernel.name}.tcl"] = render(
-            _TEMPLATES / "package.tcl.j2", kernel=kernel, registers=list(_scalars(kernel))
+            TEMPLATES / "package.tcl.j2", kernel=kernel, registers=list(_scalars(kernel))
         )
     return files
 

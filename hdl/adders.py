@@ -141,9 +141,8 @@ def _common_pairs(uses: np.ndarray, free: list[bool]) -> list[list[list[int]]]:
     pairs = np.concatenate(found)
     a, b = pairs.T
     nodes = int(node.max()) + 1
-    kind = (((shift[b] - shift[a]) * nodes + node[a]) * nodes + node[b]) * 2 + (
-        negative[a] ^ negative[b]
-    )
+    kind = ((shift[b] - shift[a]) * nodes + node[a]) * nodes + node[b]
+    kind = 2 * kind + (negative[a] ^ negative[b])
     order = np.argsort(kind, kind="stable")
     _, starts, counts = np.unique(kind[order], return_index=True, return_counts=True)
     common = counts > 1

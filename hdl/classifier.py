@@ -36,11 +36,6 @@ REGISTERS = RegisterMap(
 )
 
 
-def least_cycles_per_image(loss: CrossEntropy, image_bytes: int, bus_width: int) -> int:
-    """The best rate of a `Classifier`, however fast its pipeline."""
-    return max(loss.cycles_per_image, -(-image_bytes * 8 // bus_width))
-
-
 class Classifier(Core):
     """Runs a batch of images through `pipeline`, and scores its logits.
 

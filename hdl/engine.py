@@ -10,8 +10,9 @@ from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.data import ArrayLayout
 
-from .counter import Counter, DelayLines
+from .counter import Counter
 from .datapath import Datapath, Term, shape_of
+from .delay import DelayLines
 from .stream import Fifo, Processor, Register, Storage, moves
 
 Span = tuple[int, int]  # lowest and highest value

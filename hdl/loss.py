@@ -11,6 +11,7 @@ from amaranth.lib.wiring import Component, In, Out
 from amaranth.utils import ceil_log2
 from numpy.typing import ArrayLike, NDArray
 
+from .delay import delayed
 from .stream import count, memory, moves, select
 
 LOSS_FRACTION_BITS = 12
@@ -213,11 +214,12 @@ class LossHead(Component):
         margin = Signal.like(gap, reset_less=True)
         m.d.sync += gap.eq(best - read.data)
         replay = fsm.ongoing("replay")
-        with m.If(_delay(m, replay & (index == target), 2)):
+        with m.If(delayed(m, "at_target", replay & (index == target), 2, reset=True)):
             m.d.sync += margin.eq(gap)
 
         term = self._exponential(m, gap)
-        term_valid, term_last = _delay(m, Cat(replay, last), 4 + self.loss.to_halvings.latency)
+        stages = 4 + self.loss.to_halvings.latency
+        term_valid, term_last = delayed(m, "term", Cat(replay, last), stages, reset=True)
         step = self._logarithm(m, term, term_valid, term_last, margin, summing)
 
         # The carry between the halves waits a cycle, to keep each chain at 32 bits.
@@ -226,7 +228,7 @@ class LossHead(Component):
         carry = Signal()
         with m.If(self.has_targets):
             m.d.sync += [Cat(low, carry).eq(low + step[:32]), high.eq(high + step[32:] + carry)]
-        m.d.comb += self.settled.eq(~summing & ~_delay(m, summing, 2))
+        m.d.comb += self.settled.eq(~summing & ~delayed(m, "summed", summing, 2, reset=True))
         return m
 
     def _exponential(self, m: Module, gap: Value) -> Value:
@@ -269,11 +271,3 @@ class LossHead(Component):
                 m.d.sync += [step.eq(row.data), total.eq(0), summing.eq(0)]
                 m.next = "sum"
         return Cat(step, Const(0, 64 - len(step)))
-
-
-def _delay(m: Module, value: Value, cycles: int) -> Value:
-    for _ in range(cycles):
-        delayed = Signal(len(value))
-        m.d.sync += delayed.eq(value)
-        value = delayed
-    return value

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from amaranth import Shape
+from amaranth.hdl import Shape
 from amaranth.lib import data
 
 WORD_BITS = 32
@@ -22,13 +22,6 @@ class ControlBit(enum.IntEnum):
     DONE = 1
     IDLE = 2
     READY = 3
-
-
-class InterruptBit(enum.IntEnum):
-    """Bit positions in the `ier` and `isr` registers."""
-
-    DONE = 0
-    READY = 1
 
 
 class Status(enum.IntEnum):

@@ -1,4 +1,4 @@
-"""Stream plumbing: buffers, forks and the outlet of a pipeline that never stalls."""
+"""Stream plumbing: buffers and forks."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -98,7 +98,8 @@ class Skid(Processor):
 class Fifo(Processor):
     """Holds `depth` beats in a memory, and one more in that memory's read register.
 
-    Latency 2; a beat a cycle. `i.ready` and `o.valid` come from registers.
+    Latency 2; a beat a cycle. Unlike `amaranth.lib.fifo`'s, its `i.ready` and `o.valid` come
+    straight from registers, and its `storage` can be chosen.
     """
 
     def __init__(self, shape: ShapeLike, depth: int, storage: Storage = "auto") -> None:

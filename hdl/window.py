@@ -9,7 +9,8 @@ import numpy as np
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib.data import ArrayLayout
 
-from .counter import Counter, DelayLines
+from .counter import Counter
+from .delay import DelayLines
 from .stream import Processor, Storage, moves, select
 
 # A line buffer up to this deep fits one LUT memory, whatever the window's `storage`.

@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass
 from importlib import import_module
-from importlib.metadata import entry_points
 from inspect import Signature, signature
 from pathlib import Path
 from pkgutil import iter_modules
@@ -13,8 +12,7 @@ import numpy as np
 
 from . import backends
 from .errors import DeviceError, InputError
-
-ENTRY_POINT_GROUP = "shiftloom.backends"
+from .plugins import load_plugin
 
 # The Vitis handshake, which every kernel has at the same place.
 CONTROL, GIE, IER, ISR = 0x00, 0x04, 0x08, 0x0C
@@ -54,6 +52,9 @@ class Backend(Protocol):
 
     independent: bool = False
     """Whether each opening gives a device of its own, so that several can share a batch."""
+
+    waited_cycles: int = 0
+    """Cycles that have passed in `wait`, for progress bars, if the backend can count them."""
 
     def cancelled(self) -> bool:
         """Whether `wait` should give up. A caller may replace it, from any thread."""
@@ -109,15 +110,8 @@ def is_done(kernel: str, control: int) -> bool:
 
 def open_backend(name: str, bundle: Path, **options: Any) -> Backend:
     """Open a backend that a package has registered, or else a module of `backends`."""
-    registered = entry_points(group=ENTRY_POINT_GROUP)
-    built_in = {module.name for module in iter_modules(backends.__path__)}
-    if name in registered.names:
-        factory = registered[name].load()
-    elif name in built_in:
-        factory = import_module(f".{name}", backends.__name__).open
-    else:
-        known = ", ".join(sorted(registered.names | built_in))
-        raise InputError(f"There is no backend named {name!r}. Choose one of: {known}.")
+    modules = (module.name for module in iter_modules(backends.__path__))
+    factory = load_plugin("backend", name, {m: f"{backends.__name__}.{m}:open" for m in modules})
     try:
         accepted = signature(factory)
         accepted.bind(bundle, **options)

@@ -49,7 +49,7 @@ class Kernel:
         backend.write(self.name, offset, words)
         backend.write(self.name, CONTROL, [START])
 
-    def _finish(self, offset: int, end: int) -> Iterator[int]:
+    def _finish(self, offset: int, count: int) -> Iterator[int]:
         """Wait, and read the result registers."""
         backend, timeout = self.device.backend, self.device.timeout
         try:
@@ -61,7 +61,7 @@ class Kernel:
         except BaseException:
             backend.reset()  # or it would go on writing to buffers that the caller now frees
             raise
-        return iter(backend.read(self.name, offset, (end - offset) // 4))
+        return iter(backend.read(self.name, offset, count))
 
     @staticmethod
     def _pack(name: str, value: Pointer, bits: int, signed: bool) -> list[int]:

@@ -42,13 +42,9 @@ class Register:
         _require(_NAME, self.name, "register")
 
     @property
-    def total_words(self) -> int:
-        return self.words * self.count
-
-    @property
     def end(self) -> int:
         """The offset after its last word."""
-        return self.offset + 4 * self.total_words
+        return self.offset + 4 * self.words * self.count
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,7 @@ class Probe:
     """A layer's output stream, as wires of the pipeline. A beat is `pixels` × `lanes` codes."""
 
     layer: str
-    signal: str
+    signal: str  # the wires' names start with this
     pixels: int
     lanes: int
     bits: int
@@ -68,29 +64,30 @@ class Probe:
 
 @dataclass(frozen=True)
 class LayerPlan:
-    """A row of the plan. The resources are estimates."""
+    """A row of the plan. Resources are estimates, and include the buffers on its inputs."""
 
     name: str
     kind: str
     engine: str
-    lanes: int
-    cycles: int
-    use: float
+    lanes: int  # products a cycle, or else elements a beat
+    cycles: int  # an image
+    use: float  # the share of the time for which its lanes do useful work
     memory_bits: int
-    lut: float
-    ff: float
-    dsp: float
+    lut: int
+    ff: int
+    dsp: int
     bram: float
 
 
 @dataclass(frozen=True)
 class LayerError:
-    """How near a layer's codes are to the float model's values, in dB."""
+    """How near a layer's codes are to the float model's values."""
 
     name: str
     kind: str
     bits: int
-    signal_to_noise: float
+    signal_to_noise: float  # in dB, with the errors of all earlier layers
+    loss: float  # how many dB worse that is than the layer's worst input
 
 
 @dataclass(frozen=True)
@@ -146,6 +143,14 @@ class Kernel:
     @property
     def arguments(self) -> tuple[Register, ...]:
         return tuple(register for register in self.registers if register.role == "argument")
+
+    @property
+    def argument_words(self) -> int:
+        return (self.arguments[-1].end - self.arguments[0].offset) // 4
+
+    @property
+    def result_words(self) -> int:
+        return (self.results[-1].end - self.results[0].offset) // 4
 
     @property
     def buffers(self) -> tuple[Register, ...]:

@@ -2,59 +2,55 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any, Protocol
+from typing import Any, TypeVar
 
 _TICK_SECONDS = 0.5
 
-
-class Bar(Protocol):
-    def update(self, n: float = 1, /) -> object: ...
+_Item = TypeVar("_Item")
 
 
-class _Unseen:
-    def update(self, n: float = 1, /) -> None:
-        pass
-
-
-def progress(label: str, total: float, unit: str, **options: Any) -> AbstractContextManager[Bar]:
-    """A bar to use in a `with` block; call its `update(n)` as work completes."""
-    # A board needs only NumPy, so it may have no tqdm.
-    if not (sys.stdout.isatty() and sys.stderr.isatty() and find_spec("tqdm")):
-        return nullcontext(_Unseen())
-    from tqdm import tqdm
-
-    return tqdm(desc=label, total=total, unit=f" {unit}", delay=1, leave=False, **options)
+def counted(label: str, items: Iterable[_Item], total: int | None = None) -> Iterable[_Item]:
+    """The `items`, with a bar that follows a loop over them. An iterator needs its `total`."""
+    assert total is not None or isinstance(items, Sized)
+    return _bar(label, iterable=items, total=total) if _is_watched() else items
 
 
 @contextmanager
-def waiting(
-    label: str, seconds: float | None = None, share_done: Callable[[], float] | None = None
-) -> Iterator[None]:
-    """A bar for work that doesn't report to us, such as a compiler's.
+def waiting(label: str, pace: float | Callable[[], float]) -> Iterator[None]:
+    """A bar for work that is no loop of ours, such as a compiler's.
 
-    It follows `share_done` (0 to 1) or else the expected `seconds`. With neither, it shows the
-    time so far.
+    `pace` is the seconds that it should take, or a function that gives the share that is done.
     """
-    measured = share_done or seconds
-    layout = "{l_bar}{bar}| {elapsed}, about {remaining} left" if measured else "{desc}: {elapsed}"
+    if not _is_watched():
+        yield
+        return
     finished = threading.Event()
 
-    def tick(bar: Bar) -> None:
-        shown = 0.0
-        while not finished.wait(_TICK_SECONDS):
-            share = share_done() if share_done else shown + _TICK_SECONDS / (seconds or 1)
-            step = min(share, 0.99) - shown
-            shown += step
-            bar.update(step)
+    def tick() -> None:
+        with _bar(label, total=1, miniters=0, smoothing=0) as bar:
+            while not finished.wait(_TICK_SECONDS):
+                share = pace() if callable(pace) else bar.n + _TICK_SECONDS / pace
+                bar.update(min(share, 0.99) - bar.n)
 
-    with progress(label, 1, "", bar_format=layout, miniters=0, smoothing=0) as bar:
-        ticker = threading.Thread(target=tick, args=(bar,), daemon=True)
-        ticker.start()
-        try:
-            yield
-        finally:
-            finished.set()
-            ticker.join()
+    ticker = threading.Thread(target=tick, daemon=True)
+    ticker.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        ticker.join()
+
+
+def _is_watched() -> bool:
+    # A board needs only NumPy, so it may have no tqdm.
+    return sys.stdout.isatty() and sys.stderr.isatty() and bool(find_spec("tqdm"))
+
+
+def _bar(label: str, **options: Any) -> Any:
+    from tqdm import tqdm
+
+    layout = "{l_bar}{bar}| {elapsed}, about {remaining} left"
+    return tqdm(desc=label, bar_format=layout, delay=1, leave=False, **options)

@@ -17,7 +17,7 @@ from .data import Dataset, Source, load_dataset, load_scores
 from .device import Device
 from .errors import InputError
 from .manifest import load_manifest
-from .progress import progress
+from .progress import waiting
 from .results import Comparison, RunResult
 
 MAX_JOBS = 256
@@ -100,9 +100,14 @@ def _classify_all(devices: list[Device], kernel: str, dataset: Dataset) -> list[
     largest = min(_PIECE_IMAGES, max(2, _PIECE_ELEMENTS // images[0].size))
     pieces = len(devices) * math.ceil(len(images) / (largest * len(devices)))
     bounds = [len(images) * piece // pieces for piece in range(pieces + 1)]
-    free = SimpleQueue()
+    free, finished = SimpleQueue(), []
     for device in devices:
         free.put(device.kernel(kernel))
+    rate = devices[0].manifest.classifier(kernel)[1].cycles_per_image
+
+    def share_done() -> float:
+        under_way = sum(device.backend.waited_cycles for device in devices) / rate
+        return max(sum(finished), under_way) / len(images)
 
     def classify(driver: Any, start: int, stop: int) -> list[Batch]:
         targets = None if labels is None else labels[start:stop]
@@ -113,7 +118,7 @@ def _classify_all(devices: list[Device], kernel: str, dataset: Dataset) -> list[
                 raise
             middle = (start + stop) // 2
             return classify(driver, start, middle) + classify(driver, middle, stop)
-        bar.update(stop - start)
+        finished.append(stop - start)
         return [batch]
 
     def on_free_device(piece: tuple[int, int]) -> list[Batch]:
@@ -123,16 +128,15 @@ def _classify_all(devices: list[Device], kernel: str, dataset: Dataset) -> list[
         finally:
             free.put(driver)
 
-    with progress("Classifying", len(images), "images") as bar:
-        with ThreadPoolExecutor(len(devices)) as executor:
-            try:
-                done = executor.map(on_free_device, pairwise(bounds))
-                return [batch for batches in done for batch in batches]
-            except BaseException:
-                executor.shutdown(wait=False, cancel_futures=True)
-                for device in devices:
-                    device.backend.cancelled = lambda: True
-                raise
+    with waiting("Classifying", share_done), ThreadPoolExecutor(len(devices)) as executor:
+        try:
+            done = executor.map(on_free_device, pairwise(bounds))
+            return [batch for batches in done for batch in batches]
+        except BaseException:
+            executor.shutdown(wait=False, cancel_futures=True)
+            for device in devices:
+                device.backend.cancelled = lambda: True
+            raise
 
 
 def _total(activities: list[tuple[Activity, ...]]) -> tuple[Activity, ...]:

@@ -17,6 +17,11 @@ Shape = tuple[int, int, int]  # height, width, channels
 _CHUNK_ELEMENTS = 1 << 20
 
 
+def check_layout(layout: str | None) -> None:
+    if layout not in (None, "nchw", "nhwc"):
+        raise InputError(f"The layout {layout!r} is unknown. Use nchw or nhwc.")
+
+
 @dataclass(frozen=True)
 class Pixels:
     """What 8-bit images mean: `(x / divisor - mean[c]) / std[c]`."""
@@ -61,10 +66,16 @@ class ModelInput:
     dtype: str
     pixels: Pixels | None = None
 
+    @property
+    def limits(self) -> tuple[int, int] | None:
+        """The least and the greatest value, if the model takes integers."""
+        if np.dtype(self.dtype).kind == "f":
+            return None
+        return int(np.iinfo(self.dtype).min), int(np.iinfo(self.dtype).max)
+
     def arrange(self, data: np.ndarray, layout: str | None = None) -> np.ndarray:
         """`data` as `[N, H, W, C]`. NCHW or NHWC is read from its shape, or from `layout`."""
-        if layout not in (None, "nchw", "nhwc"):
-            raise InputError(f"The layout {layout!r} is unknown. Use nchw or nhwc.")
+        check_layout(layout)
         for batch in (data, data[np.newaxis]):
             orders = self._orders(batch.shape[1:]) if batch.ndim > 1 else set()
             if layout and len(orders) > 1:
@@ -76,9 +87,8 @@ class ModelInput:
             if "nhwc" in orders and layout != "nchw":
                 return batch.reshape(len(batch), *self.shape)
             if "nchw" in orders and (layout != "nhwc" or "nhwc" in orders):
-                return batch.reshape(len(batch), self.shape[2], *self.shape[:2]).transpose(
-                    0, 2, 3, 1
-                )
+                planes = batch.reshape(len(batch), self.shape[2], *self.shape[:2])
+                return planes.transpose(0, 2, 3, 1)
         height, width, channels = self.shape
         raise InputError(
             f"An array of shape {data.shape}{f' in {layout} order' if layout else ''} doesn't fit "
@@ -102,9 +112,8 @@ class ModelInput:
             )
         if not np.isfinite(values).all():
             raise InputError("The inputs hold NaN or infinity. Remove or repair those images.")
-        if np.dtype(self.dtype).kind in "iu":
-            limits = np.iinfo(self.dtype)
-            whole = np.rint(values).clip(limits.min, limits.max)
+        if self.limits:
+            whole = np.rint(values).clip(*self.limits)
             if (wrong := np.abs(values - whole) > 0.01).any():
                 raise InputError(
                     f"The model takes {self.dtype}, but the inputs hold {values[wrong][0]:g}. "

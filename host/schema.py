@@ -1,4 +1,4 @@
-"""Frozen dataclasses from JSON, checked against their type annotations."""
+"""Frozen dataclasses from JSON or TOML, checked against their type annotations."""
 
 import dataclasses
 from functools import cache
@@ -11,8 +11,6 @@ _hints = cache(get_type_hints)
 def decode(kind: Any, value: Any, where: str) -> Any:
     """`value` as an instance of `kind`, or a ValueError that names the place at fault."""
     origin, arguments = get_origin(kind), get_args(kind)
-    if kind is Any:
-        return value
     if origin in (UnionType, Union):
         (present,) = (option for option in arguments if option is not NoneType)
         return None if value is None else decode(present, value, where)
@@ -26,10 +24,9 @@ def decode(kind: Any, value: Any, where: str) -> Any:
         return {key: decode(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
         names = [field.name for field in dataclasses.fields(kind)]
-        if odd := set(names) ^ set(value):
-            raise ValueError(
-                f"{where}.{min(odd)} is {'unknown' if min(odd) in value else 'missing'}"
-            )
+        for fault, odd in ("unknown", set(value) - set(names)), ("missing", names - value.keys()):
+            if odd:
+                raise ValueError(f"{where}.{min(odd)} is {fault}")
         return kind(**{n: decode(_hints(kind)[n], value[n], f"{where}.{n}") for n in names})
     if type(value) is kind:
         return value

@@ -13,10 +13,10 @@ from ..codegen.bitstream import SIMULATED_DIVISOR, simulation_top, top_module
 from ..codegen.cache import cached
 from ..codegen.tools import require_tool
 from ..host.manifest import load_manifest
-from ..host.progress import waiting
-from .compiler import run_compiler
+from .bench import BENCH
+from .compiler import building, run_compiler
 
-_MAIN = Path(__file__).with_name("bench") / "board.cpp"
+_MAIN = BENCH / "board.cpp"
 _FLAGS = [
     *("--cc", "--exe", "--build", "-j", "0", "--prefix", "Vboard", "-o", "../board"),
     *("-O3", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style", "--output-groups", "4"),
@@ -55,7 +55,7 @@ def _build(bundle: Path, name: str | None, memory_kib: int) -> Path:
     def build_in(folder: Path) -> None:
         for file, text in files.items():
             (folder / file).write_bytes(text)
-        with waiting("Building the simulated board"):
+        with building(files):
             run_compiler([[tool.path, *_FLAGS, "--top-module", top, *files]], folder, tool)
         shutil.rmtree(folder / "obj_dir")
 

@@ -11,13 +11,12 @@ from ..codegen.tools import require_tool
 from ..host.errors import InputError
 from ..host.manifest import Manifest
 from . import storage
+from .bench import BENCH
 from .compiler import run_compiler
 from .process import TOP, Program
 from .verilator import build_with_verilator
 
 SIMULATORS = ("verilator", "icarus")
-
-_BENCH = Path(__file__).with_name("bench")
 
 
 def build(bundle: Path, manifest: Manifest, simulator: str, waves: bool = False) -> Program:
@@ -44,7 +43,7 @@ def _kernel_sources(bundle: Path, manifest: Manifest) -> dict[str, bytes]:
 
 def _bench_sources(manifest: Manifest, wave_depth: int) -> dict[str, bytes]:
     top = render(
-        _BENCH / "top.v.j2",
+        BENCH / "top.v.j2",
         kernels=manifest.kernels,
         buses=bus_ports(manifest.bus_width),
         word_bytes=manifest.bus_width // 8,
@@ -52,7 +51,7 @@ def _bench_sources(manifest: Manifest, wave_depth: int) -> dict[str, bytes]:
         waves=wave_depth,
     )
     parts = ("sequencer.v", "memory.v", "storage.vh")
-    return {"top.v": top.encode()} | {name: (_BENCH / name).read_bytes() for name in parts}
+    return {"top.v": top.encode()} | {name: (BENCH / name).read_bytes() for name in parts}
 
 
 def _build_with_icarus(sources: dict[str, bytes]) -> Program:

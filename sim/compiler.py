@@ -4,12 +4,21 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
 from ..codegen.tools import Tool
 from ..host.errors import DeviceError
+from ..host.progress import waiting
+
+_SECONDS_PER_BYTE = 1e-5  # of Verilog
+
+
+def building(sources: Mapping[str, bytes]) -> AbstractContextManager[None]:
+    """A progress bar for Verilator's build of these files."""
+    seconds = 5 + _SECONDS_PER_BYTE * sum(map(len, sources.values()))
+    return waiting("Building the simulator", seconds)
 
 
 def run_compiler(commands: Sequence[Sequence[str | Path]], folder: Path, tool: Tool) -> None:

@@ -28,6 +28,7 @@ from .storage import (
     Storage,
 )
 
+_STALL_SHARE = 0.3
 _POISON = 0xA5
 _RESET_CYCLES = 16
 _SLICE_SECONDS = 0.2  # how often a wait looks at the time, and so how soon an orphan ends
@@ -140,6 +141,7 @@ class SimulatedBackend(Backend):
                     f"Kernel {kernel} hangs: nothing has moved for {self._patience:,} cycles. "
                     f"{self._stalled_stream(kernel)} If its Verilog was edited, generate it again."
                 )
+            self.waited_cycles += self._slice
             now = time.monotonic()
             if now > deadline or self.cancelled():
                 return False
@@ -242,6 +244,11 @@ class SimulatedBackend(Backend):
         if offered:
             return f"The {offered[0]} channel of m_axi_gmem is stalled."
         return "It asks for nothing on m_axi_gmem, and does not finish."
+
+
+def under_stalls(seed: int) -> dict[str, Any]:
+    """The options of a `SimulatedBackend` for the second run of a check."""
+    return {"bus_models": True, "stall": _STALL_SHARE, "seed": seed}
 
 
 open_verilator = partial(SimulatedBackend, simulator="verilator")

@@ -7,11 +7,9 @@ from pathlib import Path
 from ..host.errors import CheckError, InputError
 from ..host.manifest import load_manifest
 from ..host.ops import OperatorDevice, open_device
-from ..host.progress import progress
-from .device import SimulatedBackend
+from ..host.progress import counted
+from .device import SimulatedBackend, under_stalls
 from .operator_cases import Cases
-
-_STALL_SHARE = 0.3
 
 OPERATORS = {"fill": ["fill"], "gather": ["gather", "gather_elements"], "copy": ["copy"]}
 """The operators that each built-in kernel serves."""
@@ -45,11 +43,8 @@ def check_operators(device: OperatorDevice, *, seed: int, cases: int, elements: 
     kernels = device.device.manifest.kernels
     names = [name for kernel in kernels for name in OPERATORS.get(kernel.name, [])]
     source = Cases(device, seed, elements)
-    with progress("Simulating", cases * len(names), "cases") as bar:
-        for _ in range(cases):
-            for name in names:
-                getattr(source, name)()
-                bar.update(1)
+    for name in counted("Simulating", names * cases):
+        getattr(source, name)()
     return names
 
 
@@ -72,7 +67,7 @@ def simulate_operators(
     wave_file = path / "waves.vcd" if waves else None
     runs = (
         (4 if slow else 60, 300 if slow else 20_000, {}),
-        (2 if slow else 10, 300, {"bus_models": True, "stall": _STALL_SHARE, "seed": seed}),
+        (2 if slow else 10, 300, under_stalls(seed)),
     )
     names, total, cycles = [], 0, 0
     for n, (cases, elements, stalls) in enumerate(runs):

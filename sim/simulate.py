@@ -13,15 +13,14 @@ from ..host.device import Device
 from ..host.errors import CheckError, InputError
 from ..host.manifest import Classifier, load_manifest
 from ..host.progress import waiting
-from .device import SimulatedBackend
+from .device import SimulatedBackend, under_stalls
 from .operators import OperatorSimulation, simulate_operators
 from .probes import first_mismatch
 
-RATE_TOLERANCE = 0.05
+_RATE_TOLERANCE = 0.05
 # The first image meets empty buffers and the last is flushed, which shifts either by up to this
 # share of an image and these cycles a layer. It counts once, however many images lie between them.
 _ENDS_SHARE, _ENDS_CYCLES = 0.15, 2
-STALL_SHARE = 0.3
 
 _RANDOM_IMAGES = 8
 _MOST_IMAGES = 32
@@ -96,18 +95,17 @@ def simulate(
     dice = np.random.default_rng(seed)
     codes = _codes(classifier, inputs, layout, images, dice)
     targets = dice.integers(classifier.output.classes, size=len(codes)).astype("<i4")
-    graph = Graph.load(path / classifier.model)
-    traces = graph.trace(codes) | {graph.input_name: codes}
+    traces = Graph.load(path / classifier.model).trace(codes)
     with Device(path, "model") as model:
         expected = _launch(model, classifier, codes, targets)
 
     wave_file = path / "waves.vcd" if waves else None
     reports = []
-    for stalls in ({}, {"bus_models": True, "stall": STALL_SHARE, "seed": seed}):
+    for stalls in ({}, under_stalls(seed)):
         backend = SimulatedBackend(
             path, simulator=simulator, record=True, waves=wave_file, **stalls
         )
-        with Device(path, backend) as device, waiting("Simulating"):
+        with Device(path, backend) as device:
             found = _launch(device, classifier, codes, targets)
             for n, probe in enumerate(classifier.probes):
                 record = backend.record_file(kernel.name, n)
@@ -120,7 +118,7 @@ def simulate(
     counted = (free.last_result - free.first_result) / (len(codes) - 1)
     predicted = classifier.cycles_per_image
     ends = _ENDS_SHARE * predicted + _ENDS_CYCLES * len(classifier.layers)
-    if abs(counted - predicted) > max(RATE_TOLERANCE * predicted, ends / (len(codes) - 1)):
+    if abs(counted - predicted) > max(_RATE_TOLERANCE * predicted, ends / (len(codes) - 1)):
         raise CheckError(
             f"The kernel takes {counted:,.1f} cycles an image, but {predicted:,} were predicted. "
             "Its results are right."
@@ -165,14 +163,16 @@ def _launch(
 ) -> _Launch:
     logits = np.empty((len(codes), classifier.output.classes), "<i4")
     predictions = np.empty(len(codes), "<i4")
-    report = device.kernel().call(
-        images=codes,
-        targets=targets,
-        logits=logits,
-        predictions=predictions,
-        batch=len(codes),
-        has_targets=True,
-    )
+    cycles = classifier.latency_cycles + len(codes) * classifier.cycles_per_image
+    with waiting("Simulating", lambda: device.backend.waited_cycles / cycles):
+        report = device.kernel().call(
+            images=codes,
+            targets=targets,
+            logits=logits,
+            predictions=predictions,
+            batch=len(codes),
+            has_targets=True,
+        )
     return _Launch(logits, predictions, report)
 
 

@@ -13,11 +13,10 @@ from cocotb_tools.config import libs_dir, share_dir
 from .. import __version__
 from ..codegen.cache import cached
 from ..codegen.tools import Tool, require_tool
-from ..host.progress import waiting
-from .compiler import run_compiler
+from .bench import BENCH
+from .compiler import building, run_compiler
 from .process import TOP, Program
 
-_BENCH = Path(__file__).with_name("bench")
 _COCOTB_MAIN = share_dir / "lib" / "verilator" / "verilator.cpp"
 
 _VERILATOR_FLAGS = [
@@ -32,7 +31,6 @@ _HOT_FLAGS = ["-Os", "-include", "signs.h"]
 _COLD_FLAGS = ["-O0"]
 _UNIT_BYTES = 400_000  # less C++ than this isn't worth another parse of the headers
 _MOST_UNITS = 4  # a compiler takes some 400 MB
-_SECONDS_PER_BYTE = 1e-5  # of Verilog; only for the progress bar
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class _Compiler:
         return [
             *(self.program, "-c", f"{unit}.cpp", "-std=gnu++17", "-w", "-pipe", *flags),
             *("-fcf-protection=none", "-fno-stack-protector"),
-            *(f"-I{path}" for path in (".", _BENCH, _COCOTB_MAIN.parent, self.include)),
+            *(f"-I{path}" for path in (".", BENCH, _COCOTB_MAIN.parent, self.include)),
             f"-I{self.include / 'vltstd'}",
             *(f"-DVM_TRACE={self.waves:d}", "-DVM_VPI=1"),
         ]
@@ -70,7 +68,7 @@ def build_with_verilator(sources: dict[str, bytes], wave_depth: int) -> Program:
     recipe_key = [
         *(str(tool.path), tool.version, cocotb.__version__, __version__, str(bool(wave_depth))),
         *(*_HOT_FLAGS, *_COLD_FLAGS),
-        *((_BENCH / name).read_bytes() for name in ("Vtop.h", "model.cpp", "signs.h")),
+        *((BENCH / name).read_bytes() for name in ("Vtop.h", "model.cpp", "signs.h")),
     ]
 
     def build_in(folder: Path) -> None:
@@ -80,8 +78,7 @@ def build_with_verilator(sources: dict[str, bytes], wave_depth: int) -> Program:
             (work / name).write_bytes(text)
         compiler = _Compiler.of(tool, bool(wave_depth))
         verilate = [tool.path, *flags, "-Mdir", ".", *(n for n in sources if n.endswith(".v"))]
-        seconds = 5 + _SECONDS_PER_BYTE * sum(map(len, sources.values()))
-        with waiting("Building the simulator", seconds):
+        with building(sources):
             runtime = _verilate_beside_runtime(compiler, verilate, work, recipe_key)
             objects = _compile_model(compiler, work)
             link = [compiler.program, "-o", folder / "bench", *objects, runtime, f"-L{libs_dir}"]
@@ -89,14 +86,11 @@ def build_with_verilator(sources: dict[str, bytes], wave_depth: int) -> Program:
         shutil.rmtree(work)
 
     folder = cached("verilator", [*recipe_key, *flags, *sources.values()], build_in)
-    command = (
-        str(folder / "bench"),
-        *(("--trace", "--trace-file", "waves.vcd") * bool(wave_depth)),
-    )
+    tracing = ("--trace", "--trace-file", "waves.vcd") if wave_depth else ()
     # cocotb's libraries are found at run time, so that environments can share a build.
     search = os.pathsep.join(filter(None, [str(libs_dir), os.environ.get("LD_LIBRARY_PATH")]))
     extra = {"LD_LIBRARY_PATH": search, "COCOTB_TRUST_INERTIAL_WRITES": "1"}
-    return Program(command, tool.environment() | extra)
+    return Program((str(folder / "bench"), *tracing), tool.environment() | extra)
 
 
 def _verilate_beside_runtime(
@@ -130,7 +124,7 @@ def _compile_model(compiler: _Compiler, work: Path) -> list[str]:
     shares = [[] for _ in range(min(os.cpu_count() or 1, _MOST_UNITS, 1 + total // _UNIT_BYTES))]
     for file in hot:
         min(shares, key=lambda share: sum(file.stat().st_size for file in share)).append(file)
-    shares[-1].append(_BENCH / "model.cpp")
+    shares[-1].append(BENCH / "model.cpp")
     units = {f"hot{index}": (share, _HOT_FLAGS) for index, share in enumerate(shares)}
     units["cold"] = cold, _COLD_FLAGS
     commands = [compiler.command(work, name, *unit) for name, unit in units.items()]

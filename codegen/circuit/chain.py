@@ -86,22 +86,16 @@ class Chain:
         def last_of_each() -> np.ndarray:
             return np.cumsum(np.bincount(wide_beat_of_each())) - 1
 
-        parts = (
-            Parts(ff=wide.width, control=3)
-            + counter(slots)
-            + counter(beats if beats % slots else 1)
-        )
+        parts = Parts(ff=wide.width, control=3) + counter(slots)
+        parts += counter(beats if beats % slots else 1)
         if before is narrow:
-            role, kind, sources, logic = "widen", Widen, last_of_each, Parts(control=slots)
+            role, kind, sources = "widen", Widen, last_of_each
+            parts += Parts(control=slots)
         else:
-            role, kind, sources, logic = (
-                "narrow",
-                Narrow,
-                wide_beat_of_each,
-                Parts(mux=wide.width - narrow.width),
-            )
+            role, kind, sources = "narrow", Narrow, wide_beat_of_each
+            parts += Parts(mux=wide.width - narrow.width)
         build = partial(kind, before.element, before.lanes, lanes, period)
-        return self.then(Stage(role, build, after, before.beats, sources, 1, parts + logic))
+        return self.then(Stage(role, build, after, before.beats, sources, 1, parts))
 
     def rewired(self, picks: Sequence[int | Const]) -> "Chain":
         """Records of the elements that `picks` names, or of the constants among them."""
@@ -112,9 +106,8 @@ class Chain:
             for start in range(0, stream.lanes, stream.length)
             for pick in picks
         ]
-        return whole.then(
-            *join([whole], lanes, replace(stream, length=len(picks), lanes=len(lanes))).stages
-        )
+        output = replace(stream, length=len(picks), lanes=len(lanes))
+        return whole.then(*join([whole], lanes, output).stages)
 
     def repeat(self, times: int, abreast: int = 1) -> "Chain":
         """Each beat, which must hold whole records, `times` times, `abreast` copies to a beat."""
@@ -122,10 +115,8 @@ class Chain:
         after = replace(
             before, records=before.records * times * abreast, lanes=before.lanes * abreast
         )
-        build, parts = (
-            partial(Repeat, before.layout, times, abreast),
-            Parts(ff=before.width) + counter(times),
-        )
+        build = partial(Repeat, before.layout, times, abreast)
+        parts = Parts(ff=before.width) + counter(times)
         sources = partial(np.repeat, np.arange(before.beats), times)
         return self.then(Stage("repeat", build, after, before.beats, sources, 1, parts))
 

@@ -5,7 +5,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...hdl.counter import SHORTEST_MEMORY
+from ...hdl.delay import SHORTEST_MEMORY
 from ...hdl.stream import Storage
 
 # The (depth, width) shapes of an 18 kb block RAM with one write port and one read port.
@@ -39,6 +39,12 @@ class Resources(NamedTuple):
     dsp: float = 0
     bram: float = 0  # in the family's own blocks
 
+    def __add__(self, other: Any) -> "Resources":
+        return Resources(*map(operator.add, self, other))
+
+    def __mul__(self, count: Any) -> "Resources":
+        return Resources(*(amount * count for amount in self))
+
 
 @dataclass(frozen=True)
 class Family:
@@ -47,7 +53,7 @@ class Family:
     deep_rom: int  # what a ROM of several LUTs a bit takes, in times its bare contents
     lut_rams: tuple[tuple[int, float], ...]  # (depth, LUTs a bit of width), shallowest first
     block_halves: int  # 18 kb halves in one block RAM
-    prices: Parts  # LUTs a part, fitted to synthesis by the benchmark's `fit` case
+    prices: Parts  # LUTs a part, fitted to synthesis by the benchmark's `cost_fit` case
     shell: Resources  # the kernel around the pipeline, on a 128-bit bus
 
     def resources(self, parts: Parts) -> Resources:

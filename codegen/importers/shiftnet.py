@@ -7,7 +7,7 @@ import numpy as np
 
 from ...host.data import read_numbers
 from ...host.errors import InputError
-from ...host.scaling import ModelInput
+from ...host.scaling import ModelInput, Shape
 from ..layers import Geometry
 from ..model.network import Input, Network, Operator
 from ..model.operators.conv import Conv
@@ -45,7 +45,7 @@ def import_shiftnet(folder: Path) -> Network:
     source = reader.add("image", Input(), (), (_SIZE, _SIZE, channels))
     x = reader.conv("stem", source, "t_k", "bias0", Geometry((3, 3), pads=(1, 1, 1, 1)))
     for block in range(depth):
-        x = reader.block(block, x, {f"p2_{block}", f"bias2_{block}"}.intersection(names) != set())
+        x = reader.block(block, x, f"p2_{block}" in names or f"bias2_{block}" in names)
     height, width, count = reader.shape(x)
     average = AveragePool(Geometry((height, width)), np.array(height * width))
     x = reader.add("average", average, (x,), (1, 1, count))
@@ -68,12 +68,10 @@ class _Reader:
         # As in the original's C, and in an ONNX file of the same network.
         return values.astype(np.float32).astype(np.float64)
 
-    def shape(self, name: str) -> tuple[int, int, int]:
+    def shape(self, name: str) -> Shape:
         return self.builder.nodes[name].shape
 
-    def add(
-        self, name: str, operator: Operator, inputs: tuple[str, ...], shape: tuple[int, int, int]
-    ) -> str:
+    def add(self, name: str, operator: Operator, inputs: tuple[str, ...], shape: Shape) -> str:
         self.builder.label = name
         return self.builder.add(operator, inputs, shape)
 

@@ -84,9 +84,8 @@ class Lookup(Layer):
         depth, spans = entries[:, 0].size, [source.span] * stream.lanes
         for storage in target.storages(depth, "logic"):
             unit = Table(entries, output.element, storage)
-            parts = target.family.rom(output.bits, depth, storage) * stream.lanes + counter(
-                len(entries)
-            )
+            parts = target.family.rom(output.bits, depth, storage) * stream.lanes
+            parts += counter(len(entries))
             yield Chain(stream, engine="table").through(
                 [unit], parts, spans, output.pixels, output.channels, "table"
             )

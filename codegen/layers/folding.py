@@ -109,10 +109,8 @@ class ConvCircuits:
             if self._whole_image:
                 length, splits = arriving.beats * lanes, [lanes]
             else:
-                length, splits = (
-                    len(window_order(arriving, taps)),
-                    [narrow * n for n in (taps, columns, 1)],
-                )
+                length = len(window_order(arriving, taps))
+                splits = [narrow * n for n in (taps, columns, 1)]
             for inputs in splits:
                 beats = -(-length // inputs)
                 if beats <= budget:
@@ -212,14 +210,12 @@ def _matvec_parts(unit: MatVec, family: Family) -> Parts:
     multipliers, sum_bits = int(unit.live.sum()), unit.outputs.elem_shape.width
     product_bits = unit.input_bits + unit.weight_bits - 1
     if unit.packed:
-        lanes = Parts(dsp=1, ff=2 * product_bits) * multipliers + adders(2 * product_bits + 2) * (
-            multipliers - len(unit.live)
-        )
+        lanes = Parts(dsp=1, ff=2 * product_bits) * multipliers
+        lanes += adders(2 * product_bits + 2) * (multipliers - len(unit.live))
         lanes += Parts(ff=sum_bits) * outputs
     else:
-        lanes = product_parts(unit.input_bits, unit.weight_bits, unit.ports) * multipliers + adders(
-            -product_bits * outputs
-        )
+        lanes = product_parts(unit.input_bits, unit.weight_bits, unit.ports) * multipliers
+        lanes += adders(-product_bits * outputs)  # n products take n - 1 adders
     if unit.beats > 1:
         lanes += adders(sum_bits * outputs)
         lanes += family.delay_line(

@@ -66,15 +66,8 @@ def _pools(
     start, taps = Chain(source.stream(target), engine="pool"), len(geometry.taps)
     if geometry.covers(*source.shape[:2]):
         stream = start.stream
-        rounds = stream.beats // stream.groups
-        unit = Pool(
-            source.span,
-            stream.lanes // stream.pixels,
-            stream.pixels,
-            maximum,
-            stream.groups,
-            rounds,
-        )
+        lanes, rounds = stream.lanes // stream.pixels, stream.beats // stream.groups
+        unit = Pool(source.span, lanes, stream.pixels, maximum, stream.groups, rounds)
         yield start, unit, _parts(unit, target)
         return
     fill = source.low if maximum else source.zero_point

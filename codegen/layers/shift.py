@@ -24,15 +24,9 @@ class Shift(Layer):
 
     def reference(self, inputs: tuple[Edge, ...], output: Edge) -> Reference:
         (source,) = inputs
-        copies = [
-            tuple(
-                zip(
-                    *map(overlap, offset, self.stride, output.shape[:2], source.shape[:2]),
-                    strict=True,
-                )
-            )
-            for offset in self.offsets.tolist()
-        ]
+        sizes = output.shape[:2], source.shape[:2]
+        overlaps = (map(overlap, offset, self.stride, *sizes) for offset in self.offsets.tolist())
+        copies = [tuple(zip(*both_axes, strict=True)) for both_axes in overlaps]
 
         def shift(batch: np.ndarray) -> np.ndarray:
             size = source.channels, len(batch), *output.shape[:2]
@@ -45,15 +39,8 @@ class Shift(Layer):
 
     def circuits(self, inputs: tuple[Edge, ...], output: Edge, target: Target) -> Iterator[Chain]:
         (source,) = inputs
-        stream, sizes = source.stream(target), (source.shape[:2], output.shape[:2])
+        stream, image, size = source.stream(target), source.shape[:2], output.shape[:2]
+        offsets, fill = self.offsets[np.newaxis], source.zero_point
         for lanes in few(lane_choices(stream, source.shape[1])):
             chain = Chain(stream, engine="delay lines").to(lanes)
-            yield from slide(
-                chain,
-                target,
-                sizes[0],
-                self.offsets[None],
-                self.stride,
-                sizes[1],
-                source.zero_point,
-            )
+            yield from slide(chain, target, image, offsets, self.stride, size, fill)

@@ -131,9 +131,9 @@ class Network:
                 kept.append(node)
         return replace(self, nodes=tuple(reversed(kept)))
 
-    def chunks(self, images: np.ndarray) -> Iterator[np.ndarray]:
+    def chunks(self, images: np.ndarray) -> list[np.ndarray]:
         step = max(1, _CHUNK_ELEMENTS // self.largest_tensor)
-        return (images[start : start + step] for start in range(0, len(images), step))
+        return [images[start : start + step] for start in range(0, len(images), step)]
 
     def trace(self, batch: np.ndarray) -> Iterator[tuple[Node, np.ndarray, np.ndarray]]:
         """Each node, with its result before and after clipping and rounding."""

@@ -1,6 +1,6 @@
 """The planner: folds each layer to a rate or a device, and sizes every buffer."""
 
 from .device import Device, load_device
-from .plan import Plan, Probe, Row, plan
+from .plan import Plan, plan
 
-__all__ = ["Device", "Plan", "Probe", "Row", "load_device", "plan"]
+__all__ = ["Device", "Plan", "load_device", "plan"]

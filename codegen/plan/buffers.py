@@ -11,9 +11,8 @@ def buffer_choices(stage: Elastic, capacity: int, family: Family) -> list[Buffer
     if stage.cadence and fits_registers(stage.cadence, capacity):
         return [Buffer(capacity, "logic", Parts(ff=width, control=2) * capacity + credit)]
     # Pointers that wrap by themselves are cheapest, and spare places absorb the bus's jitter.
-    depth = (
-        max(4, 1 << (capacity - 1).bit_length()) if capacity <= 512 else -(-capacity // 512) * 512
-    )
+    grain = min(max(4, 1 << (capacity - 1).bit_length()), 512)
+    depth = -(-capacity // grain) * grain
     choices = [Buffer(depth, "distributed", family.fifo(width, depth, "distributed") + credit)]
     if depth > family.lut_rams[0][0]:
         choices.append(Buffer(depth, "block", family.fifo(width, depth, "block") + credit))

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...host.progress import counted
 from ..circuit.chain import Chain, Target, without_junk
 from ..circuit.parts import FAMILIES, Family, Parts, Resources
 from ..circuit.stage import Buffer, Elastic, Stream
@@ -51,8 +52,7 @@ class Design:
     @property
     def resources(self) -> Resources:
         """Of the whole kernel."""
-        pipeline = self.family.resources(sum(self.layer_parts.values(), Parts()))
-        return Resources(*np.add(pipeline, self.family.shell).tolist())
+        return self.family.resources(sum(self.layer_parts.values(), Parts())) + self.family.shell
 
     @property
     def cautious_resources(self) -> Resources:
@@ -71,9 +71,10 @@ def design(graph: Graph, cycles: int, device: Device | None, least_cycles: int) 
     target = Target(cycles, family, on_device=device is not None)
     rates = np.array(Resources(1, _FF_PRICE, _DSP_PRICE, _PRICE_OF_18_KB * family.block_halves))
     limits = np.array(device.limits) if device else np.full(len(rates), np.inf)
-    budget = limits * np.subtract(1, _MARGIN) - family.shell
+    budget = limits * np.subtract(1, _MARGIN) - np.array(family.shell)
 
-    options = [_options(graph, node, target) for node in graph.nodes]
+    nodes = counted(f"Planning for {cycles:,} cycles", graph.nodes)
+    options = [_options(graph, node, target) for node in nodes]
     needs = [np.array([_estimate(chain, target) for chain in chains]) for chains in options]
     prices = [
         need @ rates + _LATENCY_PRICE * np.array([_delay(chain) for chain in chains]) / cycles
@@ -89,7 +90,7 @@ def design(graph: Graph, cycles: int, device: Device | None, least_cycles: int) 
         picks = choose(prices, needs, budget - reserve)
         circuits = {node.name: o[n] for node, o, n in zip(graph.nodes, options, picks, strict=True)}
         netlist = wire(graph, entry, source, circuits)
-        period = max(least_cycles, *(cell.stage.cycles for cell in netlist.cells))
+        period = int(max(least_cycles, *(cell.stage.cycles for cell in netlist.cells)))
         timing = schedule(netlist, period)
         fixed = family.resources(sum((cell.stage.parts for cell in netlist.cells), Parts()))
         buffers = _buffers(timing.capacities, family, rates, budget - fixed)

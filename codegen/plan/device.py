@@ -2,15 +2,17 @@
 
 import os
 import tomllib
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 
 from ...host.errors import InputError
+from ...host.schema import decode
 from ..circuit.parts import FAMILIES, Resources
 
 _BUILT_IN = Path(__file__).parent / "devices"
 # A design that takes more of the LUTs than this seldom routes.
 LUT_SHARE = 0.9
+_RESOURCE_NAMES = ("LUTs", "flip-flops", "multipliers", "block RAMs")
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,18 @@ class Device:
     dsp: int
     bram: int
     # The share of the LUTs that the search for the fastest design may plan for.
-    fill: float = 0.9
+    fill: float = LUT_SHARE
     # For place and route, which only the ECP5 has.
     size: str = "85k"
     package: str = "CABGA381"
     speed: int = 6
+
+    def __post_init__(self) -> None:
+        if self.family not in FAMILIES:
+            raise InputError(f"the family {self.family!r} is unknown")
+        for name in ("lut", "ff", "dsp", "bram", "fill"):
+            if not getattr(self, name) >= 0:
+                raise InputError(f"{name} can't be {getattr(self, name)!r}")
 
     @property
     def limits(self) -> Resources:
@@ -37,15 +46,12 @@ class Device:
         """A phrase for each resource of which `used` takes too much."""
         return [
             f"{amount:,.0f} {name} of {limit:,.0f}"
-            for name, amount, limit in zip(RESOURCE_NAMES, used, self.limits, strict=True)
+            for name, amount, limit in zip(_RESOURCE_NAMES, used, self.limits, strict=True)
             if amount > limit
         ]
 
 
-RESOURCE_NAMES = ("LUTs", "flip-flops", "multipliers", "block RAMs")
-
-
-def load_device(device: "str | os.PathLike[str] | Device") -> Device:
+def load_device(device: str | os.PathLike[str] | Device) -> Device:
     """A built-in device by its name, or one from a TOML file."""
     if isinstance(device, Device):
         return device
@@ -55,16 +61,12 @@ def load_device(device: "str | os.PathLike[str] | Device") -> Device:
         raise InputError(
             f"There is no device {str(device)!r}. Name {', '.join(built_in)} or a TOML file."
         )
-    remedy = f"A device needs family ({', '.join(FAMILIES)}) and the counts lut, ff, dsp and bram."
+    optional = {each.name: each.default for each in fields(Device) if each.default is not MISSING}
     try:
-        fields = tomllib.loads(path.read_text("utf-8-sig"))
-        loaded = Device(fields.pop("name", path.stem), **fields)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path}: {error}. {remedy}") from error
-    for field, kind in Device.__annotations__.items():
-        value = getattr(loaded, field)
-        if type(value) is not kind or (kind is not str and not value >= 0):
-            raise InputError(f"{path}: {field} can't be {value!r}. {remedy}")
-    if loaded.family not in FAMILIES:
-        raise InputError(f"{path}: the family {loaded.family!r} is unknown. {remedy}")
-    return loaded
+        stated = tomllib.loads(path.read_text("utf-8-sig"))
+        return decode(Device, {"name": path.stem} | optional | stated, "device")
+    except ValueError as error:
+        raise InputError(
+            f"{path}: {error}. A device needs family ({', '.join(FAMILIES)}) and the counts lut, "
+            "ff, dsp and bram."
+        ) from error

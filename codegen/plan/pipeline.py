@@ -43,14 +43,10 @@ class Pipeline(Processor):
         inlets: dict[str, list[Any]] = {layer: [] for layer in layers}
         ends, roles = {}, Counter()
         for cell in cells:
-            buffer = self._design.buffers.get(cell)
-            block = (
-                cell.stage.build(buffer.capacity, buffer.storage) if buffer else cell.stage.build()
-            )
-            roles[cell.layer, cell.stage.role] += 1
-            layers[cell.layer].submodules[role_name(cell, roles[cell.layer, cell.stage.role])] = (
-                block
-            )
+            stage, buffer = cell.stage, self._design.buffers.get(cell)
+            block = stage.build(buffer.capacity, buffer.storage) if buffer else stage.build()
+            nth = roles[cell.layer, stage.role] = roles[cell.layer, stage.role] + 1
+            layers[cell.layer].submodules[f"{stage.role}{nth if nth > 1 else ''}"] = block
             for port, feeder in zip(_listed(block.i), cell.inputs, strict=True):
                 wiring.connect(m, outputs[feeder].pop(), port)
                 if feeder.layer != cell.layer:
@@ -70,10 +66,6 @@ class Pipeline(Processor):
             for suffix, value in probes.items():
                 m.d.comb += Signal(len(value), name=f"{names[layer]}_{suffix}").eq(value)
         return m
-
-
-def role_name(cell: Cell, occurrence: int) -> str:
-    return cell.stage.role + (str(occurrence) if occurrence > 1 else "")
 
 
 def _listed(ports: Any) -> list[Any]:

@@ -2,46 +2,20 @@
 
 import os
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
-from tabulate import SEPARATING_LINE, tabulate
-
+from ...host.manifest import LayerPlan, Probe
 from ..circuit.parts import Resources
-from ..graph import Graph
+from ..graph import Graph, Node
+from ..text import table
 from .design import Design
 from .device import Device, load_device
 from .pipeline import Pipeline, identifiers
 from .search import find_design
 
-
-@dataclass(frozen=True)
-class Row:
-    """One layer. Resources are estimates, and include the buffers on its inputs."""
-
-    name: str
-    kind: str
-    engine: str
-    lanes: int  # products a cycle, or else elements a beat
-    cycles: int  # an image
-    use: float  # the share of the time for which its lanes do useful work
-    memory_bits: int
-    lut: int
-    ff: int
-    dsp: int
-    bram: float
-
-
-@dataclass(frozen=True)
-class Probe:
-    """A layer's output, on wires of the pipeline's module whose names start with `signal`."""
-
-    layer: str
-    signal: str
-    pixels: int
-    lanes: int  # of each pixel
-    bits: int
-    signed: bool
+_COLUMNS = {"layer": "", "kind": "", "engine": "", "lanes": ",d", "cycles": ",d", "use": ".0%"}
+_COLUMNS |= {"memory bits": ",d", "LUT": ",.0f", "FF": ",.0f", "DSP": ",.0f", "BRAM": "g"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,90 +39,46 @@ class Plan:
         return self.design.resources
 
     @cached_property
-    def rows(self) -> tuple[Row, ...]:
-        parts, cycles = self.design.layer_parts, defaultdict(int)
+    def rows(self) -> tuple[LayerPlan, ...]:
+        cycles: dict[str, int] = defaultdict(int)
         for cell in self.design.netlist.cells:
-            cycles[cell.layer] = max(cycles[cell.layer], cell.stage.cycles)
-        rows = []
-        for node in self.graph.nodes:
-            chain, macs = self.design.circuits[node.name], node.layer.macs(node.output)
-            lut, ff, dsp, bram = self.design.family.resources(parts[node.name])
-            busy = macs / chain.lanes if chain.lanes else cycles[node.name]
-            rows.append(
-                Row(
-                    name=node.name,
-                    kind=type(node.layer).__name__,
-                    engine=chain.engine,
-                    lanes=chain.lanes or chain.stream.lanes,
-                    cycles=cycles[node.name],
-                    use=min(busy, cycles[node.name]) / self.cycles_per_image,
-                    memory_bits=round(parts[node.name].bits),
-                    lut=round(lut),
-                    ff=round(ff),
-                    dsp=round(dsp),
-                    bram=float(bram),
-                )
-            )
-        return tuple(rows)
+            cycles[cell.layer] = max(cycles[cell.layer], int(cell.stage.cycles))
+        return tuple(self._row(node, cycles[node.name]) for node in self.graph.nodes)
 
     @cached_property
     def probes(self) -> tuple[Probe, ...]:
         names, probes = identifiers(self.design), []
         for node in self.graph.nodes:
-            stream, edge = self.design.circuits[node.name].stream, node.output
-            lanes = stream.lanes // stream.pixels
-            probes.append(
-                Probe(node.name, names[node.name], stream.pixels, lanes, edge.bits, edge.signed)
-            )
+            stream, element = self.design.circuits[node.name].stream, node.output.element
+            beat = int(stream.pixels), int(stream.lanes // stream.pixels)
+            probes.append(Probe(node.name, names[node.name], *beat, element.width, element.signed))
         return tuple(probes)
 
     def build(self) -> Pipeline:
         return Pipeline(self.design)
 
     def table(self) -> str:
-        lines: list = [
-            [
-                r.name,
-                r.kind,
-                r.engine,
-                r.lanes,
-                r.cycles,
-                r.use,
-                r.memory_bits,
-                r.lut,
-                r.dsp,
-                r.bram,
-            ]
-            for r in self.rows
-        ]
-        lut, _, dsp, bram = self.resources
-        bits = sum(row.memory_bits for row in self.rows)
-        total = [
-            "kernel, estimated",
-            None,
-            None,
-            None,
-            self.cycles_per_image,
-            None,
-            bits,
-            round(lut),
-            round(dsp),
-            bram,
-        ]
-        headers = [
-            "layer",
-            "kind",
-            "engine",
-            "lanes",
-            "cycles",
-            "use",
-            "memory bits",
-            "LUT",
-            "DSP",
-            "BRAM",
-        ]
-        formats = ["", "", "", "", "", ".0%", "", "", "", "g"]
-        return tabulate([*lines, SEPARATING_LINE, total], headers, floatfmt=formats, intfmt=",")
+        bits, rate = sum(row.memory_bits for row in self.rows), self.cycles_per_image
+        total = "kernel, estimated", None, None, None, rate, None, bits, *self.resources
+        return table(_COLUMNS, map(astuple, self.rows), [total])
+
+    def _row(self, node: Node, cycles: int) -> LayerPlan:
+        chain, parts = self.design.circuits[node.name], self.design.layer_parts[node.name]
+        lut, ff, dsp, bram = self.design.family.resources(parts)
+        busy = node.layer.macs(node.output) / chain.lanes if chain.lanes else cycles
+        return LayerPlan(
+            name=node.name,
+            kind=type(node.layer).__name__,
+            engine=chain.engine,
+            lanes=int(chain.lanes or chain.stream.lanes),
+            cycles=cycles,
+            use=float(min(busy, cycles) / self.cycles_per_image),
+            memory_bits=round(parts.bits),
+            lut=round(lut),
+            ff=round(ff),
+            dsp=round(dsp),
+            bram=float(bram),
+        )
 
 
 def plan(

@@ -43,11 +43,13 @@ class _Search:
         self.macs = sum(node.layer.macs(node.output) for node in graph.nodes)
         source, classes = graph.input, graph.output.pixels * graph.output.channels
         image_bits = source.pixels * source.channels * stored_bytes(source.element) * 8
-        loss = CrossEntropy(classes, graph.output.element, float(graph.output.scales.max()))
+        try:
+            loss = CrossEntropy(classes, graph.output.element, float(graph.output.scales.max()))
+        except ValueError as error:
+            raise InputError(f"{error}. Check the weights, and --mean and --std.") from None
+        words = -(-image_bits // bus_width)
         self._floors = {
-            f"a {bus_width}-bit bus (see --bus-width) reads an image in": -(
-                -image_bits // bus_width
-            ),
+            f"a {bus_width}-bit bus (see --bus-width) reads an image in": words,
             f"the loss head scores {classes} classes in": loss.cycles_per_image,
         }
         self.attempt = functools.cache(self._attempt)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...host.errors import InputError
+from ...host.progress import counted
 from ...host.scaling import InputRule, OutputRule
 from .. import graph
 from ..graph import Graph
@@ -37,7 +38,7 @@ def lower(policy: Policy, images: np.ndarray | None, input_range: Range) -> Quan
     values[first.name] = entry
     policy.settle(first, entry.edge.scales)
 
-    for node in network.nodes[1:]:
+    for node in counted("Quantizing", network.nodes[1:]):
         site = Site(node, [values[name] for name in node.inputs], policy, input_range)
         try:
             values[node.name] = node.operator.lower(site)

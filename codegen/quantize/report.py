@@ -4,21 +4,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from tabulate import tabulate
 
+from ...host.manifest import LayerError
+from ...host.progress import counted
 from ..model.network import Network
+from ..text import table
 from .lower import Quantized
 
 _EXACT_DB = 140.0  # about what float32 itself resolves
-
-
-@dataclass(frozen=True)
-class LayerError:
-    name: str
-    kind: str
-    bits: int
-    signal_to_noise: float  # in dB, with the errors of all earlier layers
-    loss: float  # how many dB worse that is than the layer's worst input
 
 
 @dataclass(frozen=True)
@@ -37,25 +30,20 @@ class Report:
         return sorted(self.rows, key=added, reverse=True)[:count]
 
     def table(self) -> str:
-        rows = [(printable(r.name), r.kind, r.bits, r.signal_to_noise) for r in self.rows]
-        headers = ("layer", "kind", "bits", "signal/noise, dB")
+        columns = {"layer": "", "kind": "", "bits": "d", "signal/noise, dB": ".1f"}
+        rows = [(row.name, row.kind, row.bits, row.signal_to_noise) for row in self.rows]
         return (
-            f"{tabulate(rows, headers, floatfmt='.1f', disable_numparse=[0])}\n"
+            f"{table(columns, rows)}\n"
             f"The integer and float models agree on {self.agreement:.1%} "
             f"of {self.images} calibration images."
         )
-
-
-def printable(name: str) -> str:
-    """A layer's name, with no character that a terminal would act on."""
-    return name if name.isprintable() else repr(name)
 
 
 def compare(network: Network, quantized: Quantized, images: np.ndarray) -> Report:
     graph = quantized.graph
     power = {name: np.zeros(2) for name in network.by_name if name in graph.edges}
     expected, got = [], []
-    for chunk in network.chunks(images):
+    for chunk in counted("Comparing with the float model", network.chunks(images)):
         entry = quantized.input.encode(chunk)
         codes = {graph.input_name: entry} | graph.trace(entry)
         for node, _, result in network.trace(network.input.values(chunk)):
@@ -74,7 +62,7 @@ def compare(network: Network, quantized: Quantized, images: np.ndarray) -> Repor
         before = ratios[node.name] = min((ratios[name] for name in node.inputs), default=_EXACT_DB)
         if node.name in power:
             ratio = ratios[node.name] = _decibels(*power[node.name])
-            bits = graph.edges[node.name].bits
+            bits = int(graph.edges[node.name].bits)
             rows.append(LayerError(node.name, node.operator.kind, bits, ratio, before - ratio))
 
     truth, logits = np.concatenate(expected).astype(np.float64), np.concatenate(got)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...host.errors import InputError
+from ...host.progress import counted
 from ..model.network import Network
 from ..model.steps import Clip
 from .formats import Range
@@ -48,7 +49,7 @@ class Statistics:
 def measure(network: Network, images: np.ndarray) -> dict[str, Statistics]:
     """Run the float network on `images`, the model's own input values."""
     found: dict[str, list[tuple[np.ndarray, ...]]] = defaultdict(list)
-    for chunk in network.chunks(images):
+    for chunk in counted("Calibrating", network.chunks(images)):
         for node, scaled, result in network.trace(chunk):
             # Rows first: NumPy is fastest along a long inner axis.
             lows, highs = scaled.min(axis=1).min(axis=1), scaled.max(axis=1).max(axis=1)

@@ -1,24 +1,19 @@
 """What the report shows, worked out for its template."""
 
-from __future__ import annotations
-
 import base64
 import io
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 from PIL import Image
 
 from ...host.manifest import Classifier, load_manifest
+from ...host.results import RunResult
+from ..render import render
 from . import plots
-
-if TYPE_CHECKING:
-    from ...host.run import RunResult
 
 MOST_MISTAKES_SHOWN = 48
 _MOST_CONFUSED_CLASSES = 1000
@@ -53,17 +48,9 @@ def write_report(
     manifest = load_manifest(bundle)
     kernel, classifier = manifest.classifier()
     layers = classifier.layers
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["count"] = "{:,.0f}".format
-    environment.filters["percent"] = "{:.1%}".format
     summed = ("lanes", "memory_bits", "lut", "ff", "dsp", "bram")
-    page = environment.get_template("report.html").render(
+    page = render(
+        Path(__file__).with_name("report.html"),
         manifest=manifest,
         name=kernel.name,
         classifier=classifier,

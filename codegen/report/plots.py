@@ -11,6 +11,8 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..text import printable
+
 BLUE, AMBER, GREY = "#2f6fb0", "#e39b2d", "#d5d9df"
 
 _WIDTH = 5.6
@@ -85,5 +87,5 @@ def _inline(svg: io.StringIO) -> Markup:
 
 
 def _label(name: str, longest: int = _LONGEST_LABEL) -> str:
-    shown = "".join(letter if letter.isprintable() else "?" for letter in name)
+    shown = printable(name)
     return shown if len(shown) <= longest else "…" + shown[1 - longest :]

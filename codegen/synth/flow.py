@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tabulate import SEPARATING_LINE, tabulate
-
 from ...host.errors import CheckError, InputError
 from ...host.manifest import Kernel, load_manifest
 from ..circuit.parts import Resources
 from ..plan import Device, load_device
+from ..text import printable, table
 from .cells import Depth, deepest_path, read_cells, takes
 from .nextpnr import route
 from .yosys import synthesize
@@ -31,7 +30,7 @@ class Synthesis:
 
     @property
     def total(self) -> Resources:
-        return _sum(list(self.parts.values()))
+        return sum(self.parts.values(), Resources())
 
     @property
     def fits(self) -> bool:
@@ -46,19 +45,19 @@ class Synthesis:
 
     def summary(self) -> str:
         device = self.device
-        rows: list[Any] = [[name, *resources] for name, resources in self.parts.items()]
-        rows += [SEPARATING_LINE, ["total, synthesized", *self.total]]
-        rows += [[device.name, device.lut, device.ff, device.dsp, device.bram]]
-        lines = [tabulate(rows, ["", "LUT", "FF", "DSP", "BRAM"], floatfmt=",.7g"), ""]
+        columns = {"": "", "LUT": ",.0f", "FF": ",.0f", "DSP": ",.0f", "BRAM": "g"}
+        rows = [(name, *resources) for name, resources in self.parts.items()]
+        offered = device.name, device.lut, device.ff, device.dsp, device.bram
+        lines = [table(columns, rows, [("total, synthesized", *self.total), offered]), ""]
         lines.append(f"It {'fits' if self.fits else 'does not fit'} {device.name}.")
         if self.deepest:
             lines.append(
                 f"The deepest logic has {self.deepest.luts} LUT levels and "
-                f"{self.deepest.carry_chains} carry chains, and ends in {self.deepest.end}. "
-                "The design is not routed, so any clock is assumed."
+                f"{self.deepest.carry_chains} carry chains, and ends in "
+                f"{printable(self.deepest.end)}. The design is not routed, so any clock is assumed."
             )
         if self.fmax_mhz:
-            path = " → ".join(self.critical_path)
+            path = " → ".join(map(printable, self.critical_path))
             lines.append(f"Routed at {self.fmax_mhz:.1f} MHz. The critical path is in {path}.")
         return "\n".join(lines)
 
@@ -134,12 +133,7 @@ def _count(
     cells: dict[str, Any], kernel: Kernel, part_of: Callable[[str], str]
 ) -> dict[str, Resources]:
     layers = [probe.layer for probe in kernel.classifier.probes] if kernel.classifier else []
-    used = defaultdict(list, {layer: [] for layer in layers})
+    used = defaultdict(Resources, dict.fromkeys(layers, Resources()))
     for (part, kind), count in Counter((part_of(n), c["type"]) for n, c in cells.items()).items():
-        used[part].append(Resources(*(count * amount for amount in takes(kind))))
-    return {part: _sum(amounts) for part, amounts in used.items()}
-
-
-def _sum(amounts: list[Resources]) -> Resources:
-    lut, ff, dsp, bram = map(sum, zip(Resources(), *amounts, strict=True))
-    return Resources(int(lut), int(ff), int(dsp), bram)
+        used[part] += takes(kind) * count
+    return used

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ...host.errors import DeviceError
-from ...host.progress import progress
+from ...host.progress import counted, waiting
 from ..cache import cached
 from ..tools import require_tool
 
@@ -21,6 +21,7 @@ _XILINX_LUTS = (
 )
 _MODULE = re.compile(r".*?^module (\w+).*?^endmodule\n", re.MULTILINE | re.DOTALL)
 _BATCHES = 4
+_SECONDS_PER_BYTE = 5e-5  # of Verilog; only for the progress bar
 _TIDY = "attrmap -remove src -remove hdlname -remove module_not_derived; opt_clean -purge"
 
 
@@ -48,18 +49,14 @@ def synthesize(sources: Sequence[Path], top: str, family: str, apart: Sequence[s
 
     # Each run of Yosys takes seconds to start, so a run gets several modules.
     batches = [apart[n::_BATCHES] for n in range(min(_BATCHES, len(apart)))]
-    with (
-        ThreadPoolExecutor(os.cpu_count()) as pool,
-        progress("Synthesizing", len(batches) + 1, "parts") as bar,
-    ):
-        parts = {}
-        for netlist in pool.map(together, batches):
-            parts[f"part{len(parts)}.il"] = netlist
-            bar.update(1)
-        files = {"in.v": within(apart, inside=False), "stubs.v": "".join(modules[n] for n in apart)}
-        steps = ["read_verilog in.v", "read_verilog -lib stubs.v", _script(family, top)]
-        steps += [f"read_rtlil -overwrite {name}" for name in parts]
-        steps += [f"hierarchy -top {top}", "flatten -noscopeinfo", _TIDY, "hierarchy -purge_lib"]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        netlists = counted("Synthesizing the layers", pool.map(together, batches), len(batches))
+        parts = {f"part{n}.il": netlist for n, netlist in enumerate(netlists)}
+    files = {"in.v": within(apart, inside=False), "stubs.v": "".join(modules[n] for n in apart)}
+    steps = ["read_verilog in.v", "read_verilog -lib stubs.v", _script(family, top)]
+    steps += [f"read_rtlil -overwrite {name}" for name in parts]
+    steps += [f"hierarchy -top {top}", "flatten -noscopeinfo", _TIDY, "hierarchy -purge_lib"]
+    with waiting("Synthesizing", 10 + _SECONDS_PER_BYTE * len(files["in.v"])):
         return _run("; ".join([*steps, "write_json out"]), files | parts)
 
 

@@ -7,7 +7,7 @@ from amaranth.hdl import C, Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from .parts import latch
+from ..delay import latch
 
 
 class ElementType(enum.IntEnum):

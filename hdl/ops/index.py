@@ -7,8 +7,8 @@ from amaranth.hdl import Cat, Module, Mux, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ..delay import delayed, latch
 from ..stream import select
-from .parts import delayed, latch
 
 
 class IndexType(enum.IntEnum):

@@ -7,9 +7,10 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..axi import beat_layout
+from ..delay import delayed, latch
 from ..stream import select
 from .index import Decoder
-from .parts import OFFSET_BITS, PRODUCT_LATENCY, delayed, latch, product
+from .parts import OFFSET_BITS, PRODUCT_LATENCY, product
 from .splitter import JOB, Splitter
 from .tile import Tile, lanes_of, pack
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal, Value, signed
+from amaranth.hdl import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..delay import latch
 from ..stream import Skid, moves
 
 OFFSET_BITS = 32
@@ -19,23 +20,6 @@ PRODUCT_LATENCY = 2
 def check_bus_width(bus_width: int) -> None:
     if bus_width not in (64, 128, 256, 512, 1024):
         raise ValueError(f"Operators need a bus of 64, 128, 256, 512 or 1024 bits, not {bus_width}")
-
-
-def latch(m: Module, name: str, value: Any, shape: ShapeLike | None = None) -> Signal:
-    """`value` one cycle later, in a datapath register."""
-    register = Signal(
-        Value.cast(value).shape() if shape is None else shape, name=name, reset_less=True
-    )
-    m.d.sync += register.eq(value)
-    return register
-
-
-def delayed(m: Module, name: str, value: Any, cycles: int, *, reset: bool = False) -> Any:
-    """`value` so many cycles later. Control, unlike data, needs a `reset`."""
-    for stage in range(cycles):
-        earlier, value = value, Signal(value.shape(), name=f"{name}_{stage}", reset_less=not reset)
-        m.d.sync += value.eq(earlier)
-    return value
 
 
 def product(m: Module, name: str, a: Value, b: Value, bits: int) -> Signal:

@@ -7,9 +7,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..axi import beat_layout
+from ..delay import delayed, latch
 from ..stream import moves
 from .cast import Cast, ElementType
-from .parts import delayed, latch
 from .tile import Tile, lanes_for, lanes_of, pack, widest
 
 RING_WORDS = 512

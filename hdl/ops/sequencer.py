@@ -6,8 +6,9 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..delay import latch
 from ..stream import moves
-from .parts import OFFSET_BITS, latch, lesser, product
+from .parts import OFFSET_BITS, lesser, product
 from .splitter import JOB
 
 RUN = data.StructLayout({"job": JOB, "elements": OFFSET_BITS})

@@ -7,9 +7,10 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..axi import beat_layout
+from ..delay import latch
 from ..stream import moves, select
 from .index import index_size
-from .parts import OFFSET_BITS, aligned_slice, latch, lesser, saturate
+from .parts import OFFSET_BITS, aligned_slice, lesser, saturate
 from .tile import MOST_LANES, lanes_for, lanes_of
 
 JOB = data.StructLayout({"load": 1, "offset": OFFSET_BITS})

@@ -8,8 +8,9 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from ..delay import latch
 from ..stream import memory, select
-from .parts import ELEMENT_SIZES, aligned_slice, latch
+from .parts import ELEMENT_SIZES, aligned_slice
 
 MOST_LANES = 8
 

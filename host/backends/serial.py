@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..backend import Allocation, Backend
+from ..backend import Allocation, Backend, vendor_module
 from ..errors import DeviceError, InputError
 from ..heap import Heap
 from ..link import BAUD, BOARD, MEMORY, REGISTERS, Link, identity
@@ -26,10 +26,7 @@ class SerialBackend(Backend):
     """
 
     def __init__(self, bundle: Path, *, port: str) -> None:
-        try:
-            import serial
-        except ImportError:
-            raise InputError("The serial backend needs pyserial: pip install pyserial") from None
+        serial = vendor_module("serial", "Install it with `pip install pyserial`.")
         kernels = {identity(bundle, k): k.name for k in load_manifest(bundle).kernels}
         with ExitStack() as stack:
             try:

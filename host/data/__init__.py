@@ -1,14 +1,6 @@
 """Readers for everyday data files. They never unpickle, resize or guess an order."""
 
-from .arrays import read_array
 from .dataset import Dataset, Source, load_dataset, load_scores
 from .numbers import read_numbers
 
-__all__ = [
-    "Dataset",
-    "Source",
-    "load_dataset",
-    "load_scores",
-    "read_array",
-    "read_numbers",
-]
+__all__ = ["Dataset", "Source", "load_dataset", "load_scores", "read_numbers"]

@@ -44,13 +44,8 @@ class Contents:
         )
 
 
-def read_array(path: str | PathLike[str]) -> np.ndarray:
-    """The one array in a file of any known format. `FILE.npz:KEY` picks one of several."""
-    contents = read_contents(path)
-    return contents.arrays[contents.choose("values", [])]
-
-
 def read_contents(source: str | PathLike[str]) -> Contents:
+    """The arrays in a file of any known format. `FILE.npz:KEY` picks one of several."""
     path, key = Path(source), None
     if ".npz:" in path.name and not path.exists():
         stem, _, key = path.name.partition(".npz:")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..scaling import ModelInput, Shape
+from ..scaling import ModelInput, Shape, check_layout
 from .arrays import LABEL_NAMES, Contents, read_contents
 from .images import check_finite, could_be_images, settle_type, text_images, text_rows
 from .labels import as_labels, could_be_labels
@@ -47,8 +47,7 @@ def load_dataset(
     """
     if limit is not None and limit < 1:
         raise InputError(f"The limit is {limit}; it must be 1 or more.")
-    if layout not in (None, "nchw", "nhwc"):
-        raise InputError(f"The layout is {layout!r}; it must be nchw or nhwc.")
+    check_layout(layout)
     own_labels = labelled and targets is None
     if isinstance(inputs, str | PathLike) and _is_pictures(Path(inputs)):
         found = _from_pictures(Path(inputs), model.shape, classes, limit, own_labels)

@@ -51,7 +51,7 @@ def settle_type(images: np.ndarray, model: ModelInput, name: str, *, untyped: bo
     if images.dtype in (np.uint8, np.int8):
         return images
     check_finite(images, name)
-    if model.dtype == "int8" and model.pixels is None:
+    if model.limits and model.pixels is None:
         return images
     whole = is_whole(images) if untyped else images.dtype.kind in "iu"
     if whole and images.min() >= 0 and images.max() <= 255:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..progress import progress
+from ..progress import counted
 from ..scaling import Shape
 from .files import check_size, reading
 
@@ -57,11 +57,9 @@ def class_numbers(path: Path, names: list[str], classes: int | None) -> dict[str
 def read_pictures(files: list[Path], shape: Shape) -> np.ndarray:
     check_size(files[0].parent, len(files) * math.prod(shape))
     images = np.empty((len(files), *shape), np.uint8)
-    with progress("Reading", len(files), "images") as bar:
-        for image, file in zip(images, files, strict=True):
-            with reading(file):
-                image[...] = _read_picture(file, shape)
-            bar.update()
+    for image, file in zip(images, counted("Reading", files), strict=True):
+        with reading(file):
+            image[...] = _read_picture(file, shape)
     return images
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ..errors import InputError
+from ..plugins import load_plugin
 from .arguments import Arguments
 from .tensor import Tensor
 from .types import Shape
@@ -16,14 +16,12 @@ from .types import Shape
 if TYPE_CHECKING:
     from .stream import Stream
 
-ENTRY_POINT_GROUP = "shiftloom.operators"
-
 _BUILT_IN = {
-    "copy": "copy:Copy",
-    "fill": "fill:Fill",
-    "gather": "gather:Gather",
-    "gather_elements": "gather:GatherElements",
-    "shape_calc": "shape_calc:ShapeCalc",
+    "copy": f"{__package__}.copy:Copy",
+    "fill": f"{__package__}.fill:Fill",
+    "gather": f"{__package__}.gather:Gather",
+    "gather_elements": f"{__package__}.gather:GatherElements",
+    "shape_calc": f"{__package__}.shape_calc:ShapeCalc",
 }
 
 
@@ -122,13 +120,7 @@ class Operator:
 @cache
 def find_operator(name: str) -> type[Operator]:
     """The operator that an installed package offers under this name, or else the built-in one."""
-    installed = entry_points(group=ENTRY_POINT_GROUP)
-    if name in installed.names:
-        return installed[name].load()
-    if name in _BUILT_IN:
-        return EntryPoint(name, f"{__package__}.{_BUILT_IN[name]}", ENTRY_POINT_GROUP).load()
-    known = ", ".join(sorted(installed.names | _BUILT_IN.keys()))
-    raise InputError(f"There is no operator named {name!r}. Choose one of: {known}.")
+    return load_plugin("operator", name, _BUILT_IN)
 
 
 def _layouts(value: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..errors import InputError
+from ..progress import waiting
 from .arguments import Arguments, describe
 from .operator import Operator, Plan, Run, find_operator
 from .queue import Job, Queue
@@ -122,21 +123,24 @@ class Stream:
             storage.writer = self
 
             def launch() -> None:
-                driver = device.kernel(operator.kernel)
-                cycles = operator.launch(driver, plan, output, *inputs).cycles if output.size else 0
-                read = plan.bytes_read if output.size else 0
-                self._record(Run(operator.kernel, cycles, read, output.nbytes, operator.word_bytes))
+                self.last_run = self._launch(operator, plan, output, inputs)
+                self.cycles += self.last_run.cycles
 
             self._submit(launch, storage.release if out is None else lambda: None)
         return output
 
+    def _launch(self, operator: Operator, plan: Plan, output: Tensor, inputs: Sequence[Any]) -> Run:
+        device, kernel, word = self.queue.device, operator.kernel, operator.word_bytes
+        if not output.size:
+            return Run(kernel, 0, 0, 0, word)
+        start, least = device.backend.waited_cycles, max(plan.bytes_read, output.nbytes) / word
+        with waiting(f"Running {kernel}", lambda: (device.backend.waited_cycles - start) / least):
+            report = operator.launch(device.kernel(kernel), plan, output, *inputs)
+        return Run(kernel, report.cycles, plan.bytes_read, output.nbytes, word)
+
     def _empty(self, shape: Shape, dtype: np.dtype) -> Tensor:
         storage = DeviceStorage(self, shape, math.prod(shape) * dtype.itemsize)
         return Tensor(storage, dtype, shape, dense_strides(shape))
-
-    def _record(self, run: Run) -> None:
-        self.last_run = run
-        self.cycles += run.cycles
 
     def _release(self, tensors: list[Tensor]) -> None:
         def release() -> None:

@@ -8,7 +8,7 @@ from cocotb.triggers import ClockCycles, RisingEdge
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiSlave
 from toy import SCALE, Toy
 
-from shiftloom.hdl.classifier import REGISTERS, least_cycles_per_image
+from shiftloom.hdl.classifier import REGISTERS
 from shiftloom.hdl.loss import CrossEntropy
 from shiftloom.hdl.registers import Status
 
@@ -109,7 +109,7 @@ async def images_follow_each_other_without_a_bubble(dut):
     await host.check(9)
     first, last, cycles = [await host.get(n) for n in ("first_result", "last_result", "cycles")]
     beats = TOY.elements // TOY.lanes
-    least = least_cycles_per_image(LOSS, TOY.images(1).nbytes, TOY.bus_width)
+    least = max(LOSS.cycles_per_image, -(-TOY.images(1).nbytes * 8 // TOY.bus_width))
     assert 8 * beats <= last - first <= 8 * max(beats, least)
     assert beats < first < last < cycles <= last + 2 * LOSS.cycles_per_image
 

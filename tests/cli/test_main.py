@@ -146,7 +146,7 @@ def test_progress_shows_on_a_terminal_only():
     program = """
 import time
 from shiftloom.host.progress import waiting
-with waiting("Building", seconds=60):
+with waiting("Building", 60):
     time.sleep(1.7)
 """
     screen, terminal = pty.openpty()

@@ -142,3 +142,20 @@ def test_the_fastest_design_leaves_room_for_the_estimates_error(graph):
     tight = replace(roomy, lut=int(luts / 0.9) + 5)
     planned = plan(graph, device=tight)
     assert planned.resources.lut <= 0.98 * tight.limits.lut
+
+
+def test_names_stay_text_in_the_table(graph):
+    names = dict(zip((node.name for node in graph.nodes), ("1e3", "\x1b[2J"), strict=False))
+    nodes = tuple(
+        replace(n, name=names.get(n.name, n.name), inputs=tuple(names.get(i, i) for i in n.inputs))
+        for n in graph.nodes
+    )
+    rows = plan(replace(graph, nodes=nodes), cycles_per_image=1024).table().splitlines()
+    assert [row.split()[0] for row in rows[2:4]] == ["1e3", "'\\x1b[2J'"]
+
+
+def test_logits_too_large_for_the_loss_head_are_refused(graph):
+    *others, last = graph.nodes
+    last = replace(last, output=replace(last.output, scales=last.output.scales * 1e12))
+    with pytest.raises(InputError, match=r"scale of .* logits .* Check the weights"):
+        plan(replace(graph, nodes=(*others, last)))

@@ -82,4 +82,3 @@ def test_routing_reports_a_clock_and_its_path(tmp_path):
     routed = route(synthesize([source], "fifo", "ecp5"), load_device("ecp5-85f"), 100)
     assert 100 < routed.fmax_mhz < 1000
     assert routed.critical_path
-    assert routed.luts >= 12

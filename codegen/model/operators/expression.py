@@ -33,7 +33,7 @@ def import_expression(call: Call) -> View:
 
 
 @imports("Where", on_constants=True)
-def import_where(call: Call) -> View | list[Operand]:
+def import_where(call: Call) -> Operand | Sequence[Operand]:
     if isinstance(call.operand(0), View):
         return table(call.builder, np.where, call.values())
     return import_movement(call)

@@ -45,14 +45,11 @@ def import_conv(call: Call) -> View:
     else:
         operator = Conv(weights, geometry, groups, _output_steps(call, 1, axis=0))
     is_still = isinstance(operator, Shift) and not operator.offsets.any() and size == shape[:2]
-    result = (
-        view
-        if is_still and geometry.stride == (1, 1)
-        else call.layer(operator, source, (*size, outputs), view)
-    )
+    if not is_still or geometry.stride != (1, 1):
+        view = call.layer(operator, source, (*size, outputs), view)
     column = (outputs, *[1] * len(kernel))
     bias = call.numbers(2, np.zeros(outputs))
-    return call.builder.scale(result, gain.reshape(column), bias.reshape(column))
+    return call.builder.scale(view, gain.reshape(column), bias.reshape(column))
 
 
 def _convolve_phases(call: Call, view: View) -> View | None:

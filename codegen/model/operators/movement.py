@@ -70,11 +70,8 @@ def _alike(call: Call, indices: range) -> list[View]:
             view = View(np.full(values.shape, PADDING), float(values.flat[0]) if values.size else 0)
         views.append(view)
     first = views[0].coding
-    if (
-        not first
-        or first.rank
-        or not all(v.coding and v.coding.has_points_of(first) for v in views)
-    ):
+    shared = first and all(view.coding and view.coding.has_points_of(first) for view in views)
+    if not first or first.rank or not shared:
         views = [builder.decode(view) for view in views]
     if len({view.fill for view in views if not view.ids.all()}) > 1:
         views = [builder.settled(view) if view.ids.any() else view for view in views]

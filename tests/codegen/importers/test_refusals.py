@@ -22,7 +22,7 @@ def test_inspect_lists_layers(cli, tmp_path):
     rows = [line.split() for line in outcome.out.splitlines()]
     assert outcome.status == 0 and "\x1b" not in outcome.out
     assert rows[3][1:] == ["Conv", "+", "ReLU", "6x6x4", "3,888", "108"]
-    assert rows[5] == ["total", "4,464", "684"] and "softmax" in outcome.out
+    assert rows[6] == ["total", "4,464", "684"] and "softmax" in outcome.out
 
 
 def test_every_problem_is_listed_at_once(cli, tmp_path):

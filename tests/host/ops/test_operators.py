@@ -178,7 +178,7 @@ def test_an_operator_resizes_only_when_shapes_change(dev):
 
 def test_an_installed_operator_comes_before_the_built_in_one(monkeypatch):
     ours = EntryPoints([EntryPoint("fill", "shiftloom.host.ops:Operator", "shiftloom.operators")])
-    monkeypatch.setattr(registry, "entry_points", ours.select)
+    monkeypatch.setattr("shiftloom.host.plugins.entry_points", ours.select)
     assert registry.find_operator.__wrapped__("fill") is Operator
     assert registry.find_operator.__wrapped__("copy") is Copy
 
