@@ -6,12 +6,14 @@ Shiftloom inside `main`. It reports failure by raising one of the errors in `hos
 """
 
 import argparse
+import io
 import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import cast
 
 from .. import __version__
 from ..host.errors import InputError, ShiftloomError
@@ -92,6 +94,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def program() -> int:
     """The entry point: `main`, with a request to terminate cleaned up like a Ctrl-C."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Users' names can hold what the terminal's encoding can't.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     return main()
 
 

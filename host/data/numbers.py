@@ -22,6 +22,7 @@ _OTHER_SEPARATOR = re.compile(r"[;|\t](?<=[\d\"][;|\t])[ \"]*[-+.\d]")
 _TIGHT_COMMA = re.compile(r",(?<=\d,)\d")
 _QUOTED_COMMA = re.compile(r'"[-+]?[\d.]+,\d[\d.eE+-]*"')
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII)
+_BAD_VALUE = re.compile(r"[-+−.#\d]|(n/?a|null|none)$", re.I)
 _HEADER_SAMPLE = 2**16
 _SEPARATORS = str.maketrans(dict.fromkeys(",;|\t{}[]\"'\xa0", " "))
 
@@ -54,7 +55,7 @@ def read_table(path: Path) -> Table:
     text = _DECLARATION.sub(_blank, text)
     header, text = _split_header(_FLOAT_SUFFIX.sub("", text) if "f" in text.lower() else text)
     _refuse_ambiguity(path, text)
-    values = _parse(path, text.translate(_SEPARATORS))
+    values = _parse(path, text.translate(_SEPARATORS), header)
     if values.ndim == 2 and len(header) == values.shape[1] and header[0] in ("", "index", "id"):
         return Table(values[:, 1:], header[1:])  # A data frame's row numbers.
     return Table(values, header)
@@ -72,7 +73,7 @@ def _split_header(text: str) -> tuple[tuple[str, ...], str]:
         numbered_columns = line[0].startswith(",0,1") or line[0] == ",0"
         # A line of numbers whose first is mistyped must not pass for a header.
         mostly_numbers = 2 * sum(bool(_NUMBER.fullmatch(word)) for word in words) >= len(words) > 0
-        mistyped = len(words) == 1 and words[0][0] in "+-.0123456789"
+        mistyped = len(words) == 1 and _BAD_VALUE.match(words[0])
         if (mostly_numbers or mistyped) and not numbered_columns:
             break
         if words:
@@ -99,7 +100,7 @@ def _refuse_ambiguity(path: Path, text: str) -> None:
         _refuse(path, text, gap.end(), "a cell is empty. Fill it in")
 
 
-def _parse(path: Path, text: str) -> np.ndarray:
+def _parse(path: Path, text: str, header: tuple[str, ...]) -> np.ndarray:
     if text.isspace():
         raise InputError(f"{path} holds no numbers. Check that it is the right file.")
     # "-0" is a float that an integer would lose.
@@ -117,5 +118,9 @@ def _parse(path: Path, text: str) -> np.ndarray:
     except ValueError:
         for word in re.finditer(r"[^ \n]+", text):
             if not _NUMBER.fullmatch(word[0]):
-                _refuse(path, text, word.start(), f"{word[0][:40]!r} is not a number. Correct it")
+                problem = f"{word[0][:40]!r} is not a number. Correct it"
+                before = text[text.rfind("\n", 0, word.start()) : word.start()].split()
+                if len(before) < len(header) > 1:
+                    problem += f", or remove the column {header[len(before)][:40]!r}"
+                _refuse(path, text, word.start(), problem)
         raise InputError(f"{path} has an integer beyond 64 bits. Write it as a float.") from None

@@ -157,3 +157,10 @@ with waiting("Building", 60):
         assert subprocess.check_output(command, stderr=subprocess.STDOUT) == b""
     assert b"left" in os.read(screen, 4096)
     os.close(screen)
+
+
+def test_names_print_in_an_ascii_locale(tmp_path):
+    onnx.save(small_model(["層"]), tmp_path / "m.onnx")
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    listing = subprocess.check_output([*PROGRAM, "inspect", tmp_path / "m.onnx"], env=environment)
+    assert b"\\u5c64" in listing

@@ -58,6 +58,13 @@ def test_it_prints_and_computes_what_python_does(host, small_result):
     np.testing.assert_array_equal(outputs(), small_result.outputs)
 
 
+def test_it_reads_a_spreadsheets_file(host, small_result):
+    rows = [";".join(f'"{value}"' for value in image.ravel()) for image in IMAGES]
+    Path("sheet").write_text("\r\n".join(["\ufeffa;b;c", *rows[:9], ";;", *rows[9:]]), "utf-8")
+    assert host("-i", "sheet").returncode == 0
+    np.testing.assert_array_equal(outputs(), small_result.outputs)
+
+
 @pytest.mark.parametrize("dropped", [None, "to_device", "from_device"])
 def test_uio_needs_its_migrations(dropped, host, folder, server, small_result, monkeypatch):
     if dropped:
@@ -82,6 +89,8 @@ def test_uio_needs_its_migrations(dropped, host, folder, server, small_result, m
         (("-i", "bad"), "0.5,nan", "value 2 is not a finite"),
         (("-i", "bad"), "0.5,,1", "value 2"),
         (("-i", "bad"), "1.5.5", "value 1"),
+        (("-i", "bad"), "0,5\t1,5", "decimal mark"),
+        (("-i", "bad"), "0,5\n1,5\n", "decimal mark"),
         (("-t", "bad"), "4 " * 64, "not a class from 0 to 3"),
         (("-t", "bad"), "1", "1 targets for 64"),
         (("-s", "absent"), "", "Start `shiftloom serve`"),

@@ -1,10 +1,12 @@
 #define _POSIX_C_SOURCE 200809L
 #include "program.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <float.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -110,21 +112,40 @@ void write_file(const char *path, const void *data, size_t size) {
         quit(BAD_INPUT, "%s: %s.", path, strerror(errno));
 }
 
+#define BLANKS " \t\""
+#define SEPARATORS ",;"
+
+/* Whether a line is an empty row or, above the numbers, has no cell that starts like one. */
+static bool is_skipped(const char *line, bool above) {
+    for (; *(line += strspn(line, BLANKS SEPARATORS)); line += strcspn(line, BLANKS SEPARATORS))
+        if (!above || strchr("+-.0123456789", *line)) return false;
+    return true;
+}
+
 float *read_numbers(const char *path, size_t *count) {
-    static const char space[] = " \t\r\n";
-    size_t size;
-    char *text = read_file(path, &size), *next = text, *end;
+    size_t size, tight_commas = 0, other_gaps = 0;
+    char *text = read_file(path, &size), *end;
+    char *start = strncmp(text, "\xEF\xBB\xBF", 3) ? text : text + 3; /* a byte order mark */
     float *numbers = room_for(size / 2 + 1, sizeof *numbers);
-    if (!strncmp(next, "\xEF\xBB\xBF", 3)) next += 3; /* a byte order mark */
-    for (*count = 0; (next += strspn(next, space)) < text + size; ++*count) {
-        double number = strtod(next, &end);
-        size_t gap = strspn(end, space);
-        if (end == next || !(fabs(number) <= FLT_MAX) || !(gap || *end == ',' || end == text + size))
-            quit(BAD_INPUT, "%s: value %zu is not a finite number. Give text, with commas or spaces "
-                 "between numbers; `shiftloom run` reads other formats.", path, *count + 1);
-        numbers[*count] = (float)number;
-        next = end + gap + (end[gap] == ',');
+    bool has_points = strchr(text, '.');
+    if (strlen(text) < size) quit(BAD_INPUT, "%s is not text. `shiftloom run` reads other formats.", path);
+    *count = 0;
+    for (char *next = strtok(start, "\r\n"); next; next = strtok(NULL, "\r\n")) {
+        if (is_skipped(next, !*count)) continue;
+        while (*(next += strspn(next, BLANKS))) {
+            double number = strtod(next, &end);
+            if (end == next || !(fabs(number) <= FLT_MAX) || !strchr(BLANKS SEPARATORS, *end))
+                quit(BAD_INPUT, "%s: value %zu is not a finite number. Correct it.", path, *count + 1);
+            numbers[(*count)++] = (float)number;
+            next = end + strspn(end, BLANKS);
+            tight_commas += *end == ',' && isdigit((unsigned char)end[1]);
+            other_gaps += *next && *next != ',';
+            next += *next && strchr(SEPARATORS, *next);
+        }
     }
+    bool all_pairs = *count > 2 && *count == 2 * tight_commas && !has_points;
+    if (tight_commas && (other_gaps || all_pairs))
+        quit(BAD_INPUT, "%s: a comma may be a decimal mark. Write decimal points.", path);
     free(text);
     return numbers;
 }
