@@ -119,14 +119,17 @@ class Window(Processor):
 
         on_row = self._on_grid(m, row, column.wraps, axis=0)
         on_column = self._on_grid(m, column, group.wraps & anchored, axis=1)
-        window = Signal(len(Value.cast(self.o.payload)), reset_less=True)
-        lanes = self._pick(m, step, group.value, (row.value, column.value))
+        window = Signal.like(self.o.payload, reset_less=True)
         m.d.comb += self.o.payload.eq(window)
+        picks = self._pick(m, step, group.value, (row.value, column.value))
+        for lane, (inside, value) in zip(window, picks, strict=True):
+            # In this order the fill is the register's own set or reset, and takes no LUT.
+            with m.If(free & ~inside):
+                m.d.sync += lane.eq(self._fill)
+            with m.Elif(free):
+                m.d.sync += lane.eq(value)
         with m.If(free):
-            m.d.sync += [
-                window.eq(Cat(lanes)),
-                self.o.valid.eq(step & anchored & on_row & on_column),
-            ]
+            m.d.sync += self.o.valid.eq(step & anchored & on_row & on_column)
         return m
 
     def _input_has_paused(self, m: Module) -> Value:
@@ -157,7 +160,8 @@ class Window(Processor):
 
     def _pick(
         self, m: Module, step: Value, group: Value, anchor: tuple[Value, Value]
-    ) -> list[Value]:
+    ) -> list[tuple[Value, Value]]:
+        """For each output lane, whether its pick is inside the image, and what it picks."""
         taps, width = self._taps, self._element.width
         lines = DelayLines(m, step)
         past = {(0, lane): self.i.payload[lane] for lane in range(taps.lanes)}
@@ -192,7 +196,7 @@ class Window(Processor):
             if len(groups) > 1:
                 with m.If(step):
                     m.d.sync += tap.eq(select(group, order[1:] + order[:1]))
-            lanes.append(Mux(select(tap, insides), select(tap, values), fill)[:width])
+            lanes.append((select(tap, insides), select(tap, values)))
         return lanes
 
 
