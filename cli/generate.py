@@ -64,6 +64,7 @@ def main(args: argparse.Namespace) -> None:
         if generated.report:
             print(generated.report.table(), end="\n\n")
         print(generated.plan.table(), end="\n\n")
+        print(f"The kernel is planned for {generated.plan.cycles_per_image:,} cycles an image.")
     elif options:
         flag = "--" + next(iter(options)).replace("_", "-")
         raise InputError(f"{flag} is for a model, and means nothing with --ops. Leave it out.")

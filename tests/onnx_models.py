@@ -6,7 +6,9 @@ import onnxruntime
 from integer_graphs import run_pipeline
 from onnx import helper, numpy_helper
 
+from shiftloom import simulate
 from shiftloom.codegen.compile import compile_model, read_model
+from shiftloom.codegen.generate import generate_compiled
 from shiftloom.codegen.plan import plan
 
 
@@ -14,12 +16,8 @@ class Sketch:
     """`s.Relu(s.conv("x", 4))` adds nodes. Arrays and lists become initializers."""
 
     def __init__(self, *shape, opset=19, batch="N", dtype=np.float32, seed=0):
-        self.rng, self.opset, self.nodes, self.constants = (
-            np.random.default_rng(seed),
-            opset,
-            [],
-            [],
-        )
+        self.rng, self.opset = np.random.default_rng(seed), opset
+        self.nodes, self.constants = [], []
         element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self.input = helper.make_tensor_value_info("x", element, [batch, *shape])
 
@@ -145,6 +143,12 @@ def check_hardware(model, compiled, pixel_cycles=4, seed=0):
     planned = plan(graph, cycles_per_image=rate_for(graph, pixel_cycles))
     logits, _ = run_pipeline(planned, codes, gaps=0.3, stalls=0.5, seed=seed)
     np.testing.assert_array_equal(logits, graph.run(codes))
+
+
+def check_verilog(compiled, folder, pixel_cycles=4, seed=0):
+    """The whole kernel's Verilog equals the reference on Icarus, with and without stalls."""
+    generate_compiled(compiled, folder, cycles_per_image=rate_for(compiled.graph, pixel_cycles))
+    simulate(folder, simulator="icarus", images=4, seed=seed)
 
 
 def kinds(compiled):

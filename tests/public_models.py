@@ -38,14 +38,18 @@ class PublicModel:
             calibration = data("cifar10/calibration.npz")
         return {"model": data(self.file), "calibration": calibration, **self.options}
 
+    def own_inputs(self, model, images):
+        """Normalized, and in the layout that `model` takes."""
+        if "mean" in self.options:
+            images = (np.float32(images) / 255 - self.options["mean"]) / self.options["std"]
+        if model.graph.input[0].type.tensor_type.shape.dim[1].dim_value in (1, 3):
+            images = images.transpose(0, 3, 1, 2)
+        return images if images.dtype == np.int8 else np.float32(images)
+
     def own_outputs(self, data, inputs):
         """From onnxruntime."""
         model = without_qonnx(onnx.load(data(self.file)))
-        if "mean" in self.options:
-            inputs = (np.float32(inputs) / 255 - self.options["mean"]) / self.options["std"]
-        if model.graph.input[0].type.tensor_type.shape.dim[1].dim_value in (1, 3):
-            inputs = inputs.transpose(0, 3, 1, 2)
-        return run_onnxruntime(model, inputs if inputs.dtype == np.int8 else np.float32(inputs))
+        return run_onnxruntime(model, self.own_inputs(model, inputs))
 
 
 MODELS = {

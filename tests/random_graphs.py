@@ -88,11 +88,23 @@ def squeeze_excite(s, x):
     return s.Mul(x, pick(s, s.Sigmoid, s.HardSigmoid)(s.conv(squeezed, s.shape(x)[0])))
 
 
+def spatial_attention(s, x):
+    summary = s.Concat(s.ReduceMean(x, [1]), s.ReduceMax(x, [1]), axis=1)
+    return s.Mul(x, s.Sigmoid(s.same(summary, 1)))
+
+
+def dead_channel(s, x):
+    """As training leaves them: one never passes its ReLU."""
+    weights = s.normal(4, s.shape(x)[0], 1, 1)
+    return s.Relu(s.Conv(x, weights, s.rng.permutation([0.0, 0.1, 0.2, -40.0])))
+
+
 def shift(s, x):
     channels, height, width = s.shape(x)
     padded, parts = s.Pad(x, [0, 0, 1, 1] * 2), []
     for channel in s.rng.permutation(channels):
-        row, column = s.rng.integers(3, size=2)
+        # One channel stays, or else all of a tiny image could leave.
+        row, column = s.rng.integers(3, size=2) if channel or height * width > 4 else (1, 1)
         ends = [channel + 1, row + height, column + width]
         parts.append(s.Slice(padded, [channel, row, column], ends, [1, 2, 3]))
     return s.conv(s.Concat(*parts, axis=1), 3)
@@ -108,6 +120,7 @@ def normalize(s, x):
 
 
 BLOCKS = (convolution, convolution, pool, residual, concat, squeeze_excite, shift, pad, normalize)
+BLOCKS += (spatial_attention, dead_channel)
 
 
 def random_model(seed):
@@ -130,11 +143,14 @@ def random_model(seed):
     return s.model(pick(s, s.Identity, s.Identity, s.Softmax, s.LogSoftmax, s.Sigmoid)(x))
 
 
-def quantize(model, form, *, per_channel=False, activations="QInt8", weights="QInt8"):
+def quantize(
+    model, form, *, calibration=None, per_channel=False, activations="QInt8", weights="QInt8"
+):
     """By onnxruntime's own quantizer. `form` is QDQ or QOperator."""
     source = model.graph.input[0]
     batch = source.type.tensor_type.shape.dim[0].dim_value or 1
-    feeds = ({source.name: x} for x in np.split(inputs_for(model, 32 * batch), 32))
+    calibration = inputs_for(model, 32 * batch) if calibration is None else calibration
+    feeds = ({source.name: x} for x in np.split(calibration, len(calibration) // batch))
 
     class Reader(quantization.CalibrationDataReader):
         def get_next(self):
@@ -178,4 +194,6 @@ def check_random_graph(seed):
     # onnxruntime leaves some pools in float, and before one of those the input needs calibration.
     options = {"calibration": inputs_for(model, 16), "min_agreement": 0}
     options["layout"] = own_layout(read_model(model).input)
-    return model, check_quantized_model(model, equal=0.5, **options)
+    # An average often lies exactly between two codes, and then float32's noise picks one.
+    averages = any("Average" in node.op_type or "Mean" in node.op_type for node in model.graph.node)
+    return model, check_quantized_model(model, equal=0.25 if averages else 0.9, **options)

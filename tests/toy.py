@@ -49,20 +49,20 @@ class Toy:
         )
 
     def simulate(self, folder, top, bench):
-        """Runs the cocotb tests in `tests/benches/<bench>.py` on Icarus."""
-        files = self.rtl("toy")
-        for name, text in files.items():
+        for name, text in self.rtl("toy").items():
             (folder / name).write_text(text)
-        with mock.patch.dict(os.environ, require_tool("iverilog").environment()):
-            runner = get_runner("icarus")
-            sources = [folder / name for name in files if name.endswith(".v")]
-            runner.build(
-                sources=sources, hdl_toplevel=top, build_dir=folder, timescale=("1ns", "1ns")
-            )
-            environment = {"TOY": json.dumps(asdict(self)), "COCOTB_LOG_LEVEL": "WARNING"}
-            results = runner.test(f"benches.{bench}", top, extra_env=environment)
-        ran, failed = get_results(results)
-        assert ran > 0 and failed == 0
+        run_bench(bench, folder, top, folder, TOY=json.dumps(asdict(self)))
+
+
+def run_bench(bench, rtl, top, folder, **environment):
+    """Runs the cocotb tests in `tests/benches/<bench>.py` on Icarus, in `folder`."""
+    with mock.patch.dict(os.environ, require_tool("iverilog").environment()):
+        runner, sources = get_runner("icarus"), sorted(rtl.glob("*.v"))
+        runner.build(sources=sources, hdl_toplevel=top, build_dir=folder, timescale=("1ns", "1ns"))
+        environment |= {"COCOTB_LOG_LEVEL": "WARNING"}
+        results = runner.test(f"benches.{bench}", top, extra_env=environment)
+    ran, failed = get_results(results)
+    assert ran > 0 and failed == 0
 
 
 class _Pipeline(Processor):

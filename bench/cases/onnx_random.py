@@ -7,12 +7,10 @@ kernel's Verilog on Icarus. `python -m bench.cases.onnx_random 200 400` takes ot
 import sys
 import traceback
 
-from onnx_models import check_hardware, rate_for
+from onnx_models import check_hardware, check_verilog
 from random_graphs import check_random_graph
 
 from bench.measure import figure, scratch
-from shiftloom import simulate
-from shiftloom.codegen.generate import generate_compiled
 
 seeds = range(*map(int, sys.argv[1:] or [200]))
 failed = []
@@ -22,9 +20,7 @@ for seed in seeds:
         pixel_cycles = (1, 2, 3, 6)[seed % 4]
         check_hardware(model, compiled, pixel_cycles, seed)
         with scratch() as folder:
-            cycles = rate_for(compiled.graph, pixel_cycles)
-            generate_compiled(compiled, folder / "bundle", cycles_per_image=cycles)
-            simulate(folder / "bundle", simulator="icarus", images=4, seed=seed)
+            check_verilog(compiled, folder / "bundle", pixel_cycles, seed)
     except Exception:
         print(f"Seed {seed}: {traceback.format_exc(limit=-2)}", flush=True)
         failed.append(seed)

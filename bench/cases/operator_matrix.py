@@ -1,4 +1,4 @@
-"""Seeded operator cases against NumPy: 64, 128 and 512 bits, on Verilator and on Icarus."""
+"""Seeded operator cases against NumPy: every bus width, on Verilator and on Icarus."""
 
 from itertools import product
 
@@ -11,7 +11,7 @@ EFFORT = {"verilator": (150, 60_000), "icarus": (4, 300)}
 
 
 def main() -> None:
-    for width in 64, 128, 512:
+    for width in 64, 128, 256, 512, 1024:
         with scratch() as folder:
             generate_operators("fill,gather,copy", folder / "ops", bus_width=width)
             for seed, (simulator, stall) in enumerate(product(EFFORT, (0.0, 0.3)), width):

@@ -9,7 +9,7 @@ from ..model.operators.elementwise import Add, Pointwise
 from ..model.operators.rearrange import Concat, Reshape, Select, Shift
 from ..model.steps import Scale
 from . import limits
-from .problems import LayoutError
+from .problems import LayoutError, Misfit
 
 if TYPE_CHECKING:
     from .views import Builder
@@ -20,7 +20,9 @@ _MAX_PATCHES = 49  # a reflected border of 3 pixels
 
 def realize(builder: "Builder", ids: np.ndarray, fill: float) -> str:
     """Add the nodes that make a tensor of the elements `ids`, `[H, W, C]`, and name the last."""
-    if not abs(fill) < 1e30 or not ids.any():
+    if not ids.any():
+        raise Misfit("its input is nothing but padding. Check the model's input size")
+    if not abs(fill) < 1e30:
         raise LayoutError
     try:
         return _assemble(builder, ids, fill)

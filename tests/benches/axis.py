@@ -2,19 +2,11 @@
 
 import cocotb
 import numpy as np
-from benches.common import clocking, reset, stall, start
+from benches.common import connect_streams, reset, stall
 from cocotb.triggers import ClockCycles
-from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 from toy import Toy
 
 TOY = Toy.under_test()
-
-
-async def connect(dut):
-    source = AxiStreamSource(AxiStreamBus.from_prefix(dut, "s_axis"), **clocking(dut))
-    sink = AxiStreamSink(AxiStreamBus.from_prefix(dut, "m_axis"), **clocking(dut))
-    await start(dut)
-    return source, sink
 
 
 async def check(source, sink, frames, images):
@@ -29,7 +21,7 @@ async def check(source, sink, frames, images):
 @cocotb.test(timeout_time=100, timeout_unit="us")
 @cocotb.parametrize(gaps=[0, 0.6], stalls=[0, 0.6])
 async def each_frame_gives_its_logits(dut, gaps, stalls):
-    source, sink = await connect(dut)
+    source, sink = await connect_streams(dut)
     stall([source], gaps)
     stall([sink], stalls)
     await check(source, sink, TOY.images(6), TOY.images(6))
@@ -39,7 +31,7 @@ async def each_frame_gives_its_logits(dut, gaps, stalls):
 @cocotb.test(timeout_time=100, timeout_unit="us")
 @cocotb.parametrize(beats=[-2, -1, 1, 9])
 async def a_bad_frame_is_flagged_and_spoils_no_other(dut, beats):
-    source, sink = await connect(dut)
+    source, sink = await connect_streams(dut)
     stall([source, sink], 0.3)
     images, length = TOY.images(3), TOY.elements + beats * TOY.lanes
     frames = [images[0], np.resize(images[1], length), images[2]]
@@ -50,7 +42,7 @@ async def a_bad_frame_is_flagged_and_spoils_no_other(dut, beats):
 
 @cocotb.test(timeout_time=100, timeout_unit="us")
 async def reset_in_a_stall_leaves_nothing_behind(dut):
-    source, sink = await connect(dut)
+    source, sink = await connect_streams(dut)
     sink.pause = True
     for image in TOY.images(3):
         await source.send(image.tobytes())

@@ -4,6 +4,7 @@ import random
 
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles
+from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
 
 async def start(dut):
@@ -27,3 +28,10 @@ def stall(channels, chance):
     for seed, channel in enumerate(channels):
         rng = random.Random(seed)
         channel.set_pause_generator(iter(lambda rng=rng: rng.random() < chance, None))
+
+
+async def connect_streams(dut):
+    source = AxiStreamSource(AxiStreamBus.from_prefix(dut, "s_axis"), **clocking(dut))
+    sink = AxiStreamSink(AxiStreamBus.from_prefix(dut, "m_axis"), **clocking(dut))
+    await start(dut)
+    return source, sink

@@ -1,7 +1,7 @@
-"""The classifier kernel and the AXI4-Stream top, as Verilog, around a stand-in pipeline."""
+"""The classifier kernel and the AXI4-Stream top, as Verilog."""
 
 import pytest
-from toy import Toy
+from toy import Toy, run_bench
 
 
 @pytest.mark.parametrize(
@@ -20,3 +20,7 @@ def test_kernel(toy, tmp_path):
 @pytest.mark.parametrize("toy", [Toy(), Toy(bits=12, lanes=2, elements=8, classes=1)])
 def test_axi_stream_top(toy, tmp_path):
     toy.simulate(tmp_path, "toy_axis", "axis")
+
+
+def test_axi_stream_top_of_a_generated_bundle(small_bundle, tmp_path):
+    run_bench("axis_bundle", small_bundle / "rtl", "shift_axis", tmp_path, BUNDLE=str(small_bundle))

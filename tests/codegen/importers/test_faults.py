@@ -9,6 +9,7 @@ from onnx_models import (
     Sketch,
     check_float_model,
     check_hardware,
+    check_verilog,
     kinds,
     predict,
     run_onnxruntime,
@@ -135,7 +136,9 @@ def test_longest_sum_does_not_overflow():
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_random_graph(seed):
+def test_random_graph(seed, tmp_path):
     model, compiled = check_random_graph(seed)
-    if seed in (0, 2, 3, 5):
+    if seed in (0, 2):
         check_hardware(model, compiled, seed=seed)
+    if seed in (3, 5):
+        check_verilog(compiled, tmp_path / "bundle", seed=seed)

@@ -57,6 +57,7 @@ REFUSED = {
     "only at the end": lambda s: s.dense(s.Softmax(s.Flatten("x"))),
     "end of the model": lambda s: s.Mul(y := s.Flatten("x"), s.Softmax(y)),
     "functions of one tensor": lambda s: s.Greater("x", s.conv("x", 2)),
+    "nothing but padding": lambda s: s.conv(s.Pad("x", [0, 0, -10, 0, 0, 0, 3, 0]), 2),
     "training mode": lambda s: s.Dropout("x", 0.5, True),
     "not a result": lambda s: s.Identity(s.MaxPool("x", kernel_shape=[2, 2], outputs=2)[1]),
     "isn't float": lambda s: s.Cast("x", to=TensorProto.INT32),
