@@ -57,16 +57,17 @@ class _Walk:
     """One pass over the graph, with one reading of its input."""
 
     def __init__(
-        self, opset: int, folder: Path | None, batch: int, name: str, reading: ModelInput
+        self, opset: int, folder: Path | None, batch: int | None, name: str, reading: ModelInput
     ) -> None:
         self.opset, self.folder, self.reading = opset, folder, reading
         self.problems: list[Problem] = []
         self.output = ""
-        self.builder = Builder(np.dtype(reading.dtype), batch)
+        self.builder = Builder(np.dtype(reading.dtype), batch or 1)
         self.builder.label = name
         ids = self.builder.ids(self.builder.add(Input(), (), reading.shape))
         ids = ids.transpose(2, 0, 1) if reading.channels_first else ids
-        self._values: dict[str, Operand] = {name: View(ids.reshape(1, *reading.declared))}
+        shape = (1, *reading.declared) if batch else reading.declared
+        self._values: dict[str, Operand] = {name: View(ids.reshape(shape))}
         self._guessed: set[str] = set()  # stand-ins for what follows an unsupported node
         self._elements = self._misreadings = 0
 

@@ -20,8 +20,11 @@ _TYPES: dict[int, str] = {
 
 def readings(
     graph: onnx.GraphProto, stored: Collection[str], layout: str | None
-) -> tuple[str, int, list[ModelInput]]:
-    """The input's name, its fixed batch size or 1, and its readings, the likeliest first."""
+) -> tuple[str, int | None, list[ModelInput]]:
+    """The input's name, its batch size, and its readings, the likeliest first.
+
+    A symbolic batch counts as 1. A lone vector has None.
+    """
     inputs = [value for value in graph.input if value.name not in stored]
     if len(inputs) != 1:
         raise InputError(
@@ -32,9 +35,8 @@ def readings(
     name, tensor = str(inputs[0].name), inputs[0].type.tensor_type
     if tensor.elem_type not in _TYPES:
         raise InputError(f"The input {name!r} must be of a float type, int8, uint8 or int16.")
-    batch, *dims = [dim.dim_value for dim in tensor.shape.dim] or [0]
-    if not dims and batch > 0:
-        raise InputError(f"The input {name!r} has no batch axis. Export it as [1, {batch}].")
+    dims = [dim.dim_value for dim in tensor.shape.dim]
+    batch = max(dims.pop(0), 1) if len(dims) > 1 else None
     if not dims or min(dims) < 1:
         raise InputError(
             f"The input {name!r} has no fixed size. Export it so that only the batch is symbolic."
@@ -57,4 +59,4 @@ def readings(
                 "Only vectors, sequences and 2-D images are supported."
             )
     dtype = _TYPES[tensor.elem_type]
-    return name, max(batch, 1), [ModelInput(s, tuple(dims), first, dtype) for s, first in forms]
+    return name, batch, [ModelInput(s, tuple(dims), first, dtype) for s, first in forms]

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from onnx_models import Sketch, check_float_model, check_hardware, inputs_for, kinds
+from onnx_models import Sketch, check_float_model, check_hardware, inputs_for, kinds, predict
+from scipy.special import softmax
 
 from shiftloom.codegen.compile import compile_model, read_model
 
@@ -201,6 +202,15 @@ def test_input_layout_is_found(shape, prefix, read_as):
     s = Sketch(*shape)
     compiled = check_float_model(s.model(s.dense(s.conv(prefix(s), 3, (1, 2)))))
     assert (compiled.graph.input.shape, kinds(compiled)) == (read_as, ["Conv", "Conv"])
+
+
+def test_a_vector_needs_no_batch():
+    s, inputs = Sketch(batch=6), np.random.default_rng(0).normal(size=(32, 6))
+    first, second = s.normal(6, 5), s.normal(5, 3)
+    model = s.model(s.Softmax(s.MatMul(s.Relu(s.Add(s.MatMul("x", first), 0.5)), second)))
+    expected = softmax(np.maximum(inputs @ first + 0.5, 0) @ second, axis=1)
+    found = predict(compile_model(model, calibration=inputs, min_agreement=0), inputs)
+    np.testing.assert_allclose(found, expected, atol=0.03)
 
 
 def test_joined_branches_are_flattened_for_free():
