@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -27,12 +28,14 @@ def waiting(label: str, pace: float | Callable[[], float]) -> Iterator[None]:
     if not _is_watched():
         yield
         return
-    finished = threading.Event()
+    finished, began = threading.Event(), time.monotonic()
 
     def tick() -> None:
         with _bar(label, total=1, miniters=0, smoothing=0) as bar:
             while not finished.wait(_TICK_SECONDS):
-                share = pace() if callable(pace) else bar.n + _TICK_SECONDS / pace
+                spent = time.monotonic() - began
+                # Work that overruns its estimate is taken to need another fifth.
+                share = pace() if callable(pace) else spent / max(pace, 1.2 * spent)
                 bar.update(min(share, 0.99) - bar.n)
 
     ticker = threading.Thread(target=tick, daemon=True)
