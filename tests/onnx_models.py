@@ -1,12 +1,14 @@
 """Small ONNX models written node by node, and the checks that they all go through."""
 
+import re
+
 import numpy as np
 import onnx
 import onnxruntime
 from integer_graphs import run_pipeline
 from onnx import helper, numpy_helper
 
-from shiftloom import simulate
+from shiftloom import InputError, simulate
 from shiftloom.codegen.compile import compile_model, read_model
 from shiftloom.codegen.generate import generate_compiled
 from shiftloom.codegen.plan import plan
@@ -132,8 +134,14 @@ def check_float_model(model, tolerance=0.08):
 
 
 def rate_for(graph, pixel_cycles):
+    """So many cycles a pixel of the largest image, or else the nearest rate that can be met."""
     pixels = (edge.pixels for edge in graph.edges.values())
-    return int(max(16, np.prod(graph.output.shape), *pixels) * pixel_cycles)
+    cycles = int(max(16, np.prod(graph.output.shape), *pixels) * pixel_cycles)
+    try:
+        plan(graph, cycles_per_image=cycles)
+    except InputError as error:
+        return int(re.search(r"nearest rate .* (\d+)", str(error))[1])
+    return cycles
 
 
 def check_hardware(model, compiled, pixel_cycles=4, seed=0):

@@ -17,7 +17,7 @@ failed = []
 for seed in seeds:
     try:
         model, compiled = check_random_graph(seed)
-        pixel_cycles = (1, 2, 3, 6)[seed % 4]
+        pixel_cycles = (0.4, 0.8, 1, 2, 6)[seed % 5]
         check_hardware(model, compiled, pixel_cycles, seed)
         with scratch() as folder:
             check_verilog(compiled, folder / "bundle", pixel_cycles, seed)

@@ -63,9 +63,14 @@ class ConvCircuits:
         return self.output.stream(self.target).pixels
 
     @cached_property
-    def _budget(self) -> int:
-        """Cycles for each output pixel, or each beat of several."""
+    def _cycles(self) -> int:
+        """For each output pixel, or each beat of several."""
         return max(1, self.target.cycles * self._pixels // self.output.pixels)
+
+    @property
+    def _budget(self) -> int:
+        """Steps to fold over. A beat of several pixels holds them whole, so it can't be folded."""
+        return self._cycles if self._pixels == 1 else 1
 
     @cached_property
     def _matrix(self) -> np.ndarray:
@@ -184,7 +189,7 @@ class ConvCircuits:
 
     def _adder_graphs(self) -> Iterator[Chain]:
         bits, stream = self.source.bits, self.source.stream(self.target)
-        steps = -(-bits // -(-bits // min(bits, self._budget)))
+        steps = -(-bits // -(-bits // min(bits, self._cycles)))
         requant = self.requant.plus(self.source.low * self._matrix.sum(axis=1))
         for lanes in dict.fromkeys((stream.lanes, max(stream.lanes, stream.length))):
             for chain, order in self._vectors(lanes):

@@ -76,3 +76,13 @@ def test_pipeline_equals_reference_at_its_planned_rate(model, setting):
 
     logits, _ = run_pipeline(planned, codes[:3], gaps=0.5, stalls=0.7)
     np.testing.assert_array_equal(logits, expected[:3])
+
+
+@pytest.mark.parametrize("device", [None, NO_MULTIPLIERS], ids=["multipliers", "logic"])
+def test_a_whole_row_a_beat_with_cycles_to_spare(device):
+    """Seven pixels don't divide, so a beat has a row, and four cycles that it could fold over."""
+    b = Builder((5, 7, 2))
+    b.pool(b.conv(b.conv(b.conv("x", 4, **SAME), 4, groups=2), 6), (5, 7), maximum=True)
+    graph, codes = b.graph(), b.images(3)
+    logits, _ = run_pipeline(plan(graph, cycles_per_image=22, device=device), codes, stalls=0.3)
+    np.testing.assert_array_equal(logits, graph.run(codes))
