@@ -116,25 +116,32 @@ def simulate(
 
     free, stalled = reports
     counted = (free.last_result - free.first_result) / (len(codes) - 1)
-    predicted = classifier.cycles_per_image
-    ends = _ENDS_SHARE * predicted + _ENDS_CYCLES * len(classifier.layers)
-    if abs(counted - predicted) > max(_RATE_TOLERANCE * predicted, ends / (len(codes) - 1)):
-        raise CheckError(
-            f"The kernel takes {counted:,.1f} cycles an image, but {predicted:,} were predicted. "
-            "Its results are right."
-        )
+    _check_rate(counted, len(codes), classifier)
     return Simulation(
         simulator=simulator,
         seed=seed,
         images=len(codes),
         layers=len(classifier.probes),
-        predicted_cycles_per_image=predicted,
+        predicted_cycles_per_image=classifier.cycles_per_image,
         cycles_per_image=counted,
         predicted_latency_cycles=classifier.latency_cycles,
         latency_cycles=free.first_result,
         stalled_cycles=stalled.cycles,
         waves=wave_file,
     )
+
+
+def _check_rate(counted: float, images: int, classifier: Classifier) -> None:
+    predicted = classifier.cycles_per_image
+    ends = _ENDS_SHARE * predicted + _ENDS_CYCLES * len(classifier.layers)
+    slack = max(_RATE_TOLERANCE * predicted, ends / (images - 1))
+    # The plan has the loss head's worst case: a cycle for each halving of its sum.
+    quickest = predicted - classifier.output.classes.bit_length()
+    if not quickest - slack <= counted <= predicted + slack:
+        raise CheckError(
+            f"The kernel takes {counted:,.1f} cycles an image, but {predicted:,} were predicted. "
+            "Its results are right."
+        )
 
 
 def _codes(

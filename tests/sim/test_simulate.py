@@ -3,9 +3,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from onnx_models import Sketch, inputs_for
 from small_classifier import small_data
 
 from shiftloom.codegen.drivers import driver_files
+from shiftloom.codegen.generate import generate
 from shiftloom.host.errors import CheckError, DeviceError
 from shiftloom.host.manifest import FILE, Probe, load_manifest
 from shiftloom.sim.probes import first_mismatch
@@ -77,3 +79,11 @@ def test_a_mismatch_has_its_pixel_and_channel(pixels, lanes, tmp_path):
     assert first_mismatch(probe, record, codes) is None
     codes[1, 2, 1, 2] += 1
     assert "image 1, pixel (2, 1), channel 2" in first_mismatch(probe, record, codes)
+
+
+def test_a_kernel_may_beat_the_loss_heads_worst_case(tmp_path):
+    s = Sketch(4)
+    model = s.model(s.Mul(s.dense("x", 5), 30.0))  # so sure that the head's sum needs no halving
+    generate(model, tmp_path / "b", calibration=inputs_for(model, 32), min_agreement=0)
+    result = simulate(tmp_path / "b", simulator="icarus", images=16)
+    assert (result.predicted_cycles_per_image, round(result.cycles_per_image)) == (16, 14)
