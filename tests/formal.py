@@ -96,8 +96,8 @@ class Proof:
         """Prove each requirement by induction, and reach each cover within `cover_depth` cycles."""
         (folder / "top.il").write_text(rtlil.convert(self.m, ports=self._inputs))
         (folder / "job.sby").write_text(_JOB.format(depth=cover_depth))
-        tools = ["--yosys", "yosys", "--abc", "yosys-abc"]
-        tools += ["--smtbmc", _PROGRAMS / "yowasp-yosys-smtbmc"]
+        # smtbmc reads what Yosys writes, so both must be of one release.
+        tools = ["--yosys", "yosys", "--abc", "yosys-abc", "--smtbmc", "yosys-smtbmc"]
         done = subprocess.run(
             [_PROGRAMS / "yowasp-sby", *tools, "--sequential", "job.sby"],
             cwd=folder,
