@@ -1,8 +1,6 @@
 """Properties around a component, proved for all time with SymbiYosys."""
 
 import subprocess
-import sys
-from pathlib import Path
 
 from amaranth.back import rtlil
 from amaranth.hdl import Assert, Assume, Cat, Cover, Module, Signal, Value
@@ -10,7 +8,6 @@ from amaranth.lib.wiring import In
 
 from shiftloom.codegen.tools import require_tool
 
-_PROGRAMS = Path(sys.executable).parent
 _JOB = """\
 [tasks]
 prove
@@ -99,7 +96,7 @@ class Proof:
         # smtbmc reads what Yosys writes, so both must be of one release.
         tools = ["--yosys", "yosys", "--abc", "yosys-abc", "--smtbmc", "yosys-smtbmc"]
         done = subprocess.run(
-            [_PROGRAMS / "yowasp-sby", *tools, "--sequential", "job.sby"],
+            ["yowasp-sby", *tools, "--sequential", "job.sby"],
             cwd=folder,
             env=require_tool("yosys").environment(),
             capture_output=True,
