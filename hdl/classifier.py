@@ -18,6 +18,7 @@ from .stream import Fork, Skid, moves
 
 _WIDEST_WORD = max(BUS_WIDTHS) // 8
 _INT32_BYTES = 4
+_LEAST_BURST_BITS = 128  # so that the bursts in flight take a logit a cycle
 _ROUND_TRIP_CYCLES = 96  # of a read, with 64 cycles of memory latency
 
 REGISTERS = RegisterMap(
@@ -66,11 +67,12 @@ class Classifier(Core):
         images, targets = ReadPort(depth=depth, aligned=True), ReadPort(depth=16, aligned=True)
         self._images = BatchReader(images, bus_width, element, image_elements, beat.length)
         self._targets = BatchReader(targets, bus_width, Shape(32), 1, 1)
+        burst = max(1, _LEAST_BURST_BITS // bus_width)
         super().__init__(
             REGISTERS,
             bus_width=bus_width,
             readers=[images, targets],
-            writer=WritePort(width=32, alignment=_INT32_BYTES, burst=1),
+            writer=WritePort(width=32, alignment=_INT32_BYTES, burst=burst),
         )
 
     def elaborate(self, platform: Any) -> Module:

@@ -111,7 +111,7 @@ class Dma(wiring.Component):
         m.submodules.packer = ResetInserter(halted)(packer)
         wiring.connect(m, wiring.flipped(self.write), packer.client)
 
-        # A word of a narrow client takes two cycles or more to fill, so one register keeps up.
+        # A word of a narrow client takes several cycles to fill, so one register keeps up.
         slow = port.burst == 1 and (port.width or self.bus_width) < self.bus_width
         word, burst = strobed_layout(self.bus_width), burst_layout(self.bus_width)
         words = Register(word) if slow else Fifo(word, 2 * port.burst)

@@ -113,10 +113,12 @@ class Packer(wiring.Component):
         present = is_held | Mux(flushing, 0, here)
         must_flush = ends_transfer & spills & ~flushing
         last = ends_transfer & ~must_flush
-        step = placed & self.room
+        pushes = full | ends_transfer
+        free = self.room | ~pushes
+        step = placed & free
         m.d.comb += [
-            advance.eq(~placed | (self.room & ~must_flush)),
-            self.word.valid.eq(step & (full | ends_transfer)),
+            advance.eq(~placed | (free & ~must_flush)),
+            self.word.valid.eq(step & pushes),
             self.word.p.strobe.eq(Cat(bit.replicate(unit) for bit in present)),
             self.busy.eq(started | placed),
         ]

@@ -122,8 +122,7 @@ class CrossEntropy:
     @property
     def cycles_per_image(self) -> int:
         """The most that `LossHead` takes for each image of a batch."""
-        finish = 6 + self.to_halvings.latency + self.classes.bit_length()
-        return self.classes + max(self.classes + 1, finish)
+        return self.classes + 6 + self.to_halvings.latency + self.classes.bit_length()
 
     def compute(self, logits: ArrayLike, targets: ArrayLike) -> NDArray[np.int64]:
         """Each image's loss, with `LOSS_FRACTION_BITS`, from logits `[images, classes]`."""
@@ -146,6 +145,7 @@ class LossHead(Component):
     totals run from reset, and cover all predictions so far whenever `settled` is high.
 
     Latency 2, from the last logit to the prediction. Rate: `CrossEntropy.cycles_per_image`.
+    An image is replayed for its loss while the next arrives, so a steady stream is not held up.
     """
 
     def __init__(self, loss: CrossEntropy) -> None:
@@ -172,12 +172,15 @@ class LossHead(Component):
         winner = Signal.like(index, reset_less=True)
         target = Signal.like(index, reset_less=True)
         best = Signal(self.loss.logit, reset_less=True)
-        last = index == classes - 1
+        replay = Signal()
+        replayed = Signal.like(index)
+        peak = Signal.like(best, reset_less=True)
+        last = replayed == classes - 1
         m.d.comb += [
             write.addr.eq(index),
             write.data.eq(self.i.payload),
             write.en.eq(moves(self.i)),
-            read.addr.eq(index),
+            read.addr.eq(replayed),
         ]
 
         summing = Signal()
@@ -185,14 +188,17 @@ class LossHead(Component):
         m.d.sync += [hit.eq(0), self.correct.eq(self.correct + hit)]
         with m.If(self.o.ready):
             m.d.sync += self.o.valid.eq(0)
-        with m.FSM() as fsm:
+        with m.If(replay):
+            count(m, replayed, classes)
+            m.d.sync += replay.eq(~last)
+        with m.FSM():
             with m.State("collect"):
                 m.d.comb += self.i.ready.eq(1)
                 with m.If(self.i.valid):
                     count(m, index, classes)
                     with m.If((index == 0) | (self.i.payload > best)):
                         m.d.sync += [best.eq(self.i.payload), winner.eq(index)]
-                    with m.If(last):
+                    with m.If(index == classes - 1):
                         m.next = "predict"
             with m.State("predict"), m.If(~self.o.valid & ~summing):
                 m.d.comb += self.target.ready.eq(self.has_targets)
@@ -202,19 +208,18 @@ class LossHead(Component):
                         self.o.payload.eq(winner),
                         target.eq(self.target.payload),
                         hit.eq(self.has_targets & (winner == self.target.payload)),
+                        peak.eq(best),
+                        replay.eq(1),
                         summing.eq(1),
                     ]
-                    m.next = "replay"
-            with m.State("replay"):
-                count(m, index, classes)
-                with m.If(last):
-                    m.next = "collect"
+                    m.next = "head start"
+            with m.State("head start"):  # so that each logit is read before it is overwritten
+                m.next = "collect"
 
         gap = Signal(self.loss.logit.width, reset_less=True)
         margin = Signal.like(gap, reset_less=True)
-        m.d.sync += gap.eq(best - read.data)
-        replay = fsm.ongoing("replay")
-        with m.If(delayed(m, "at_target", replay & (index == target), 2, reset=True)):
+        m.d.sync += gap.eq(peak - read.data)
+        with m.If(delayed(m, "at_target", replay & (replayed == target), 2, reset=True)):
             m.d.sync += margin.eq(gap)
 
         term = self._exponential(m, gap)

@@ -87,3 +87,15 @@ def test_a_kernel_may_beat_the_loss_heads_worst_case(tmp_path):
     generate(model, tmp_path / "b", calibration=inputs_for(model, 32), min_agreement=0)
     result = simulate(tmp_path / "b", simulator="icarus", images=16)
     assert (result.predicted_cycles_per_image, round(result.cycles_per_image)) == (16, 14)
+
+
+@pytest.mark.parametrize(
+    ("classes", "cycles", "bus_width"), [(24, 72, 128), (101, 120, 64), (100, 120, 128)]
+)
+def test_the_shell_keeps_up_with_a_stream_of_logits(classes, cycles, bus_width, tmp_path):
+    s = Sketch(3)
+    model = s.model(s.dense("x", classes))
+    options = {"calibration": inputs_for(model, 32), "min_agreement": 0}
+    generate(model, tmp_path / "b", cycles_per_image=cycles, bus_width=bus_width, **options)
+    result = simulate(tmp_path / "b", simulator="icarus", images=8)
+    assert result.cycles_per_image <= result.predicted_cycles_per_image <= cycles
