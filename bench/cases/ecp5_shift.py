@@ -1,4 +1,4 @@
-"""The shift classifier on the ECP5-85F, placed and routed. It takes 20 to 40 minutes."""
+"""The shift classifier on the ECP5-85F, placed and routed. It takes 20 minutes or far more."""
 
 from bench.designs import measure
 from bench.measure import figure
